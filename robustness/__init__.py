@@ -1,0 +1,51 @@
+"""Hyperparameter-robustness studies of minimax optimizers."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from robustness.errors import InputError, RunError
+    from robustness.optimizers.contract import Optimizer
+    from robustness.report import analyze
+    from robustness.runner import run
+    from robustness.store import load_metrics, load_trials
+    from robustness.study.descriptions import Choice, Interval, TaskSettings
+    from robustness.study.resolved import Metric
+    from robustness.training.workload import Workload
+
+__all__ = [
+    "Choice",
+    "InputError",
+    "Interval",
+    "Metric",
+    "Optimizer",
+    "RunError",
+    "TaskSettings",
+    "Workload",
+    "analyze",
+    "load_metrics",
+    "load_trials",
+    "run",
+]
+
+# Each name is imported when first used, so that `import robustness` loads neither torch nor Ray.
+_HOMES = {
+    "Choice": "study.descriptions",
+    "InputError": "errors",
+    "Interval": "study.descriptions",
+    "Metric": "study.resolved",
+    "Optimizer": "optimizers.contract",
+    "RunError": "errors",
+    "TaskSettings": "study.descriptions",
+    "Workload": "training.workload",
+    "analyze": "report",
+    "load_metrics": "store",
+    "load_trials": "store",
+    "run": "runner",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'robustness' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"robustness.{_HOMES[name]}"), name)

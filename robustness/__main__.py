@@ -1,0 +1,3 @@
+from robustness.cli.app import main
+
+main()

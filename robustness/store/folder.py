@@ -1,0 +1,97 @@
+"""A local or remote folder whose files appear whole or not at all."""
+
+import os
+import posixpath
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from robustness.errors import InputError
+
+Location = str | os.PathLike[str]
+
+
+class DamagedFileError(InputError):
+    """A file of a store is not the Parquet that was written."""
+
+
+class Folder:
+    def __init__(self, location: Location) -> None:
+        self.uri = os.fspath(location)
+        if "://" not in self.uri:
+            self.uri = self._root = str(Path(self.uri).expanduser().absolute())
+            self._fs = fs.LocalFileSystem()
+        else:
+            try:
+                self._fs, self._root = fs.FileSystem.from_uri(self.uri)
+            except (pa.ArrowException, OSError) as error:
+                raise InputError(f"cannot open {self}: {error}") from error
+
+    def __str__(self) -> str:
+        """The location without any credentials or options that its URI holds."""
+        scheme, separator, rest = self.uri.partition("://")
+        return f"{scheme}://{rest.split('?')[0].rpartition('@')[2]}" if separator else self.uri
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled S3FileSystem holds its secrets, so only the URI travels.
+        return Folder, (self.uri,)
+
+    @property
+    def local_path(self) -> Path | None:
+        return Path(self._root) if isinstance(self._fs, fs.LocalFileSystem) else None
+
+    def _path(self, name: str) -> str:
+        return posixpath.join(self._root, name) if name else self._root
+
+    def exists(self, name: str) -> bool:
+        return bool(self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound)
+
+    def names(self, directory: str = "") -> list[str]:
+        """What `directory` holds, sorted, without half-written or hidden files."""
+        found = self._fs.get_file_info(fs.FileSelector(self._path(directory), allow_not_found=True))
+        return sorted(info.base_name for info in found if not info.base_name.startswith("."))
+
+    def read(self, name: str) -> pa.Buffer:
+        with self._fs.open_input_stream(self._path(name), compression=None) as stream:
+            return stream.read_buffer()
+
+    def read_table(self, name: str, **options: Any) -> pa.Table:
+        """Raises FileNotFoundError if the file is gone, and DamagedFileError if unreadable."""
+        content = pa.BufferReader(self.read(name))
+        try:
+            return pq.read_table(content, page_checksum_verification=True, **options)
+        except (pa.ArrowException, OSError) as error:
+            raise DamagedFileError(f"{self}/{name} is damaged: {error}") from error
+
+    def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        if self.local_path is None:
+            # An object appears only when its upload completes.
+            with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+                stream.write(content)
+            return
+        target = self.local_path / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # Readers of a Parquet folder skip names that start with a dot.
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+        self.write(name, sink.getvalue())
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._fs.delete_file(self._path(name))

@@ -1,0 +1,95 @@
+"""The formats of a store's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from robustness.study.resolved import Study, Trial, canonical
+
+FORMAT = 1
+
+Status = Literal["ok", "diverged", "failed"]
+
+TRIALS = pa.schema(
+    [
+        ("trial_id", pa.string()),
+        ("task", pa.string()),
+        ("optimizer", pa.string()),
+        ("seed", pa.int64()),
+        ("gamma", pa.float64()),
+        ("lambda", pa.float64()),
+        ("beta", pa.float64()),
+        ("params", pa.string()),
+        ("status", pa.string()),
+        ("score", pa.float64()),
+        ("initial_score", pa.float64()),
+        ("steps_done", pa.int64()),
+        ("grad_evals", pa.float64()),
+        ("seconds", pa.float64()),
+        ("device", pa.string()),
+        ("pack_size", pa.int64()),
+        ("error", pa.string()),
+        # Names the one file that holds this trial's metrics, so that no other attempt's are read.
+        ("part", pa.string()),
+    ]
+)
+_POINT = [("step", pa.int64()), ("metric", pa.string()), ("value", pa.float64())]
+METRICS = pa.schema([("trial_id", pa.string()), *_POINT])
+SAMPLES = pa.schema([("trial_id", pa.string()), ("png", pa.binary())])
+# One file holds all that a pack made, so a pack is either wholly in the store or not at all.
+ATTEMPT = pa.schema(
+    [
+        *TRIALS,
+        ("lineage", pa.string()),
+        ("points", pa.list_(pa.struct(_POINT))),
+        ("png", pa.binary()),
+    ]
+)
+
+
+class Manifest(BaseModel):
+    """The content of `study.json`."""
+
+    format: int = FORMAT
+    study: Study
+    versions: dict[str, str] = {}
+    devices: list[str] = []
+    workers: int = 1
+    """How many packs the latest run trained at once."""
+
+
+@dataclass
+class Result:
+    """What came of one trial."""
+
+    status: Status
+    score: float | None = None
+    initial_score: float | None = None
+    steps_done: int | None = None
+    grad_evals: float | None = None
+    seconds: float | None = None
+    device: str | None = None
+    pack_size: int | None = None
+    error: str | None = None
+    points: list[tuple[int, str, float]] = field(default_factory=list)
+    """Each evaluation, as (step, metric, value)."""
+    png: bytes | None = None
+    """A sheet of samples from a generative task."""
+
+
+def attempt_table(study: Study, trials: Sequence[Trial], results: Sequence[Result]) -> pa.Table:
+    lineages = {pair: study.lineage(*pair) for pair in {(t.task, t.optimizer) for t in trials}}
+    rows = [
+        {
+            **trial._asdict(),
+            **vars(result),
+            **{name: trial.params.get(name) for name in ("gamma", "lambda", "beta")},
+            "params": canonical(trial.params),
+            "lineage": lineages[trial.task, trial.optimizer],
+        }
+        for trial, result in zip(trials, results, strict=True)
+    ]
+    return pa.Table.from_pylist(rows, schema=ATTEMPT)

@@ -1,0 +1,190 @@
+"""Reading a store, and adding a pack's results to it."""
+
+import json
+import time
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import ValidationError
+
+from robustness.errors import InputError
+from robustness.store.folder import Folder, Location
+from robustness.store.schema import (
+    FORMAT,
+    METRICS,
+    SAMPLES,
+    TRIALS,
+    Manifest,
+    Result,
+    attempt_table,
+)
+from robustness.study.resolved import Study, Trial
+
+MANIFEST = "study.json"
+PUBLISHED = "trials/trials.parquet"
+ATTEMPTS = "_attempts"
+
+
+def among(column: str, values: Collection[str] | pa.ChunkedArray) -> pc.Expression:
+    if not isinstance(values, pa.ChunkedArray):
+        values = pa.array(list(values), pa.string())
+    return pc.field(column).isin(values)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One attempt for each trial, as the store stood at one moment."""
+
+    folder: Folder
+    trials: pa.Table
+    unpublished: dict[str, pa.Table]
+    """For each file in `_attempts`, its rows that are in `trials` and in no published file."""
+
+    def metrics(
+        self, names: Collection[str] | None = None, trial_ids: Collection[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """The metrics, a file at a time. All of one trial's rows come in the same table."""
+        wanted = pc.scalar(True) if names is None else among("metric", names)
+        yield from self._published("metrics", trial_ids, wanted)
+        for attempt in self._attempts(trial_ids):
+            yield attempt_metrics(attempt).filter(wanted)
+
+    def samples(self, trial_ids: Collection[str]) -> dict[str, bytes]:
+        """The PNG sample sheets of those among these trials that have one."""
+        tables = [
+            *self._published("samples", trial_ids, pc.scalar(True)),
+            *map(attempt_samples, self._attempts(trial_ids)),
+        ]
+        return {row["trial_id"]: row["png"] for table in tables for row in table.to_pylist()}
+
+    def _attempts(self, trial_ids: Collection[str] | None) -> Iterator[pa.Table]:
+        wanted = pc.scalar(True) if trial_ids is None else among("trial_id", trial_ids)
+        return (attempt.filter(wanted) for attempt in self.unpublished.values())
+
+    def _published(
+        self, directory: str, trial_ids: Collection[str] | None, wanted: pc.Expression
+    ) -> Iterator[pa.Table]:
+        rows = self.trials.select(["trial_id", "part"])
+        if trial_ids is not None:
+            rows = rows.filter(among("trial_id", trial_ids))
+        # A store may be shared with its trials table alone.
+        present = set(self.folder.names(directory))
+        parts = rows.group_by("part", use_threads=False).aggregate([("trial_id", "list")])
+        for part, ids in zip(parts["part"].to_pylist(), parts["trial_id_list"], strict=True):
+            if f"{part}.parquet" in present:
+                owned = pc.field("trial_id").isin(ids.values)
+                yield self.folder.read_table(f"{directory}/{part}.parquet", filters=owned & wanted)
+
+
+def attempt_metrics(attempt: pa.Table) -> pa.Table:
+    points = attempt["points"].combine_chunks()
+    ids = attempt["trial_id"].take(points.value_parent_indices())
+    return pa.table([ids, *points.flatten().flatten()], schema=METRICS)
+
+
+def attempt_samples(attempt: pa.Table) -> pa.Table:
+    return attempt.select(SAMPLES.names).drop_null()
+
+
+def _one_attempt_each(rows: pa.Table) -> pa.Table:
+    """Each trial's first result or, if it has none, its latest failure."""
+    failed = pc.field("status") == "failed"
+    ranked = pa.concat_tables([rows.filter(~failed), rows.filter(failed)[::-1]])
+    return ranked.filter(pa.array(~ranked["trial_id"].to_pandas().duplicated(), pa.bool_()))
+
+
+class Store:
+    """An open store. Opening changes nothing in it."""
+
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
+        self.folder = folder
+        self.manifest = manifest
+
+    @property
+    def study(self) -> Study:
+        return self.manifest.study
+
+    @classmethod
+    def open(cls, location: Location) -> "Store":
+        folder = Folder(location)
+        try:
+            content = json.loads(folder.read(MANIFEST).to_pybytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{folder} is a store of format {content['format']}, and this release reads "
+                    f"formats up to {FORMAT}; upgrade minimax-robustness"
+                )
+            return cls(folder, Manifest.model_validate(content))
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(
+                f"{folder} is not a store: it has no {MANIFEST}. "
+                "Name the folder that was given to --out"
+            ) from None
+        except OSError as error:
+            raise InputError(f"cannot read {folder}: {error}") from error
+        except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError) as error:
+            raise InputError(f"{folder}/{MANIFEST} is damaged: {error}") from error
+
+    def save_manifest(self) -> None:
+        self.folder.write(MANIFEST, self.manifest.model_dump_json(indent=1).encode())
+
+    def add(self, trials: Sequence[Trial], results: Sequence[Result]) -> None:
+        """Write results as one new, immutable file. Any number of writers may do so at once."""
+        name = f"{ATTEMPTS}/{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.parquet"
+        self.folder.write_table(name, attempt_table(self.study, trials, results))
+
+    def snapshot(self) -> Snapshot:
+        # Attempts are deleted only after they are published, so reading them first misses none.
+        attempts = {}
+        for name in self.folder.names(ATTEMPTS):
+            try:
+                attempt = self.folder.read_table(f"{ATTEMPTS}/{name}")
+            except FileNotFoundError:
+                continue
+            attempts[name] = with_part(self._current(attempt), name)
+        try:
+            published = self.folder.read_table(PUBLISHED)
+        except FileNotFoundError:
+            published = TRIALS.empty_table()
+        if not attempts:
+            return Snapshot(self.folder, published, {})
+        tables = [published, *(attempt.select(TRIALS.names) for attempt in attempts.values())]
+        trials = _one_attempt_each(pa.concat_tables(tables))
+        fresh = trials.select(["trial_id", "part"]).filter(among("part", attempts))
+        unpublished = {
+            name: attempt.filter(
+                among("trial_id", fresh.filter(pc.field("part") == name)["trial_id"])
+            )
+            for name, attempt in attempts.items()
+        }
+        return Snapshot(self.folder, trials, unpublished)
+
+    def _current(self, attempt: pa.Table) -> pa.Table:
+        """Leave out rows that a worker wrote late, for code or settings since set aside."""
+        study = self.study
+        lineages = [study.lineage(t, o) for t in study.tasks for o in study.optimizers]
+        return attempt.filter(among("lineage", lineages))
+
+
+def with_part(table: pa.Table, part: str) -> pa.Table:
+    index = table.schema.get_field_index("part")
+    return table.set_column(index, "part", pa.repeat(part, len(table)))
+
+
+def load_trials(location: Location) -> pd.DataFrame:
+    """A row for each trial in a store, including those that are not yet published."""
+    return Store.open(location).snapshot().trials.to_pandas()
+
+
+def load_metrics(
+    location: Location,
+    metrics: Collection[str] | None = None,
+    trial_ids: Collection[str] | None = None,
+) -> pd.DataFrame:
+    """Every evaluation (trial_id, step, metric, value) of the attempts in `load_trials`."""
+    tables = Store.open(location).snapshot().metrics(metrics, trial_ids)
+    return pa.concat_tables([METRICS.empty_table(), *tables]).to_pandas()

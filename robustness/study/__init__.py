@@ -1,0 +1,1 @@
+"""The study file, its grids and the identity of a trial."""

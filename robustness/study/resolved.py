@@ -1,0 +1,139 @@
+"""A study with every default filled in: what `study.json` keeps and analysis reads."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+Params = dict[str, Any]
+
+
+def canonical(value: Any) -> str:
+    """JSON that is the same text for the same value."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:24]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Metric(Record):
+    """Something a task measures. One with no `direction` is a diagnostic, never a score."""
+
+    label: str
+    direction: Literal["max", "min"] | None = None
+    log: bool = False
+    floor: float | None = None
+    """Analysis raises smaller values to this before it takes logarithms."""
+
+
+class Task(Record):
+    """A workload with its settings. `data` and `steps` are known once the data is loaded."""
+
+    workload: str
+    code: str = ""
+    settings: Params = {}
+    """The settings that decide results."""
+    incidental: Params = {}
+    """The settings that identity leaves out, such as `path` and `eval_every`."""
+    data: dict[str, str] = {}
+    steps: int | None = None
+    score: str
+    metrics: dict[str, Metric]
+    scorer: str | None = None
+    """What judges the samples of a generative task; figures name it."""
+
+    def differences(self, other: "Task") -> list[str]:
+        """What makes `other` a different experiment, in words. Empty if nothing does."""
+        found = [
+            f"{key} was {self.settings.get(key)!r} and is now {other.settings.get(key)!r}"
+            for key in sorted(self.settings.keys() | other.settings.keys())
+            if self.settings.get(key) != other.settings.get(key)
+        ]
+        if self.code != other.code:
+            found.insert(0, f"its workload was {self.code} and is now {other.code}")
+        if not found and self.data != other.data:
+            keys = sorted({key for key, _ in self.data.items() ^ other.data.items()})
+            found.append(f"its data changed ({', '.join(keys)})")
+        return found
+
+
+class Method(Record):
+    """An optimizer under one label."""
+
+    use: str
+    code: str = ""
+    """A built-in's name and revision, or a digest of a user's source."""
+    defaults: Params = {}
+
+
+class Block(Record):
+    """A full grid for one task and optimizer. `axes` lists every hyperparameter, fixed or not."""
+
+    task: str
+    optimizer: str
+    axes: dict[str, list[Any]]
+
+    def cells(self) -> Iterator[Params]:
+        for values in itertools.product(*self.axes.values()):
+            yield dict(zip(self.axes, values, strict=True))
+
+
+class Trial(NamedTuple):
+    trial_id: str
+    task: str
+    optimizer: str
+    seed: int
+    params: Params
+
+
+def trial_id(lineage: str, params: Mapping[str, Any], seed: int) -> str:
+    return digest(lineage, canonical(params), str(seed))
+
+
+class Study(Record):
+    """`blocks` and `seeds` are the plan. A store may also hold trials of an earlier plan."""
+
+    name: str
+    seeds: list[int] = []
+    tasks: dict[str, Task]
+    optimizers: dict[str, Method]
+    blocks: list[Block] = []
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """The planned (task, optimizer) pairs, in the order of the study file."""
+        return list(dict.fromkeys((block.task, block.optimizer) for block in self.blocks))
+
+    def cells(self, task: str, optimizer: str) -> list[Params]:
+        """The union of this pair's blocks."""
+        blocks = [b for b in self.blocks if (b.task, b.optimizer) == (task, optimizer)]
+        if len(blocks) == 1:
+            return list(blocks[0].cells())
+        return list({canonical(cell): cell for b in blocks for cell in b.cells()}.values())
+
+    def lineage(self, task: str, optimizer: str) -> str:
+        """The part of identity that all trials of one task and optimizer share."""
+        record = self.tasks[task]
+        return digest(
+            task,
+            record.code,
+            canonical(record.settings),
+            canonical(record.data),
+            optimizer,
+            self.optimizers[optimizer].code,
+        )
+
+    def trials(self) -> Iterator[Trial]:
+        """Every planned trial, once."""
+        for task, optimizer in self.pairs():
+            lineage = self.lineage(task, optimizer)
+            for cell in self.cells(task, optimizer):
+                for seed in self.seeds:
+                    yield Trial(trial_id(lineage, cell, seed), task, optimizer, seed, cell)
