@@ -1,0 +1,56 @@
+"""Another tool's sweep into a store."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from robustness.exchange.columns import choose_columns
+from robustness.exchange.description import describe
+from robustness.exchange.repeats import settle_repeats
+from robustness.exchange.request import Request
+from robustness.exchange.rows import Row, read_rows
+from robustness.exchange.sheet import batches
+from robustness.exchange.sources import read_sheet
+from robustness.store import Result, Store
+from robustness.store.folder import Location
+from robustness.store.publishing import create, publish, unwritable
+from robustness.store.store import MANIFEST
+from robustness.study.resolved import Trial, trial_id
+
+
+@dataclass(frozen=True)
+class Imported:
+    store: Store
+    statuses: Counter[str]
+    notes: list[str]
+    """Each choice that was made for the user, and all that was not taken as a result."""
+
+
+def import_sweep(source: str, out: Location, request: Request) -> Imported:
+    """Nothing is written until all of `source` has been read and found good."""
+    sheet = read_sheet(source, request)
+    columns = choose_columns(sheet, request)
+    rows = settle_repeats(sheet, columns, read_rows(sheet, columns, request), request.repeats)
+    store = create(out, describe(sheet, columns, rows, request))
+    try:
+        # An import has no plan to show that it was cut short, so the folder becomes a store only
+        # once it holds every row.
+        store.folder.delete(MANIFEST)
+        _add(store, rows, list(columns.params))
+        publish(store)
+        store.save_manifest()
+    except OSError as error:
+        raise unwritable(store.folder, error) from error
+    return Imported(store, Counter(row.outcome.status for row in rows), sheet.notes)
+
+
+def _add(store: Store, rows: list[Row], names: list[str]) -> None:
+    pairs = {(row.task, row.optimizer) for row in rows}
+    lineages = {pair: store.study.lineage(*pair) for pair in pairs}
+    for batch in batches(rows):
+        trials, results = [], []
+        for _, task, optimizer, cell, seed, (status, score, error), initial_score in batch:
+            params = {k: v for k, v in zip(names, cell, strict=True) if v is not None}
+            identity = trial_id(lineages[task, optimizer], params, seed)
+            trials.append(Trial(identity, task, optimizer, seed, params))
+            results.append(Result(status, score, initial_score, error=error))
+        store.add(trials, results)

@@ -1,0 +1,72 @@
+"""What came of each row: a score, divergence or nothing."""
+
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from robustness.errors import InputError
+from robustness.exchange.columns import Columns
+from robustness.exchange.numbers import Notation
+from robustness.exchange.request import Request
+from robustness.exchange.sheet import BadValueError, Sheet
+from robustness.exchange.states import EMPTY, meanings
+from robustness.store.schema import Status
+
+
+class Outcome(NamedTuple):
+    status: Status
+    score: float | None = None
+    error: str | None = None
+
+
+_DIVERGED = Outcome("diverged")
+_NO_SCORE = Outcome("failed", error="the score is empty in the imported sweep")
+
+
+def read_outcomes(
+    sheet: Sheet, columns: Columns, notation: Notation, request: Request
+) -> list[Outcome]:
+    meaning = meanings(request.treat)
+
+    def state(text: str) -> tuple[str, str]:
+        if text.casefold() not in meaning:
+            raise BadValueError(
+                f"is not a known state; add --treat '{text}=finished', '=diverged' or "
+                f"'=missing', or --ignore {columns.roles['state']!r}"
+            )
+        return text, meaning[text.casefold()]
+
+    scores = sheet.parse(columns.roles["score"], notation.score)
+    states = [("", "finished")] * len(sheet)
+    if "state" in columns.roles:
+        states = sheet.parse(columns.roles["state"], state)
+
+    outcomes = []
+    unfinished: Counter[str] = Counter()
+    for row, (score, (word, kind)) in enumerate(zip(scores, states, strict=True)):
+        # Divergence is for good, so it is a result even if the trial crashed afterwards.
+        if kind == "diverged" or (score is not None and not math.isfinite(score)):
+            outcomes.append(_DIVERGED)
+        elif kind == "missing":
+            unfinished[word] += 1
+            reason = f": {sheet.errors[row]}" if row in sheet.errors else ""
+            outcomes.append(Outcome("failed", error=f"imported in state {word}{reason}"))
+        elif score is None:
+            outcomes.append(_DIVERGED if meaning[EMPTY] == "diverged" else _NO_SCORE)
+        else:
+            outcomes.append(Outcome("ok", score))
+
+    if empty := outcomes.count(_NO_SCORE):
+        sheet.notes.append(
+            f"Missing, with an empty score: {empty:,} (first at "
+            f"{sheet.place(outcomes.index(_NO_SCORE))}). pandas saves NaN as an empty value; "
+            f"if these diverged, add --treat {EMPTY}=diverged."
+        )
+    for word, count in unfinished.items():
+        sheet.notes.append(f"Missing, in state {word!r}: {count:,}; their scores are not used.")
+    if all(outcome.status == "failed" for outcome in outcomes):
+        raise InputError(
+            f"{sheet.source} has no finished trial with a score in column "
+            f"{columns.roles['score']!r}. " + " ".join(sheet.notes)
+        )
+    return outcomes

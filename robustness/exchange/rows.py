@@ -1,0 +1,123 @@
+"""A sheet's rows as trials: whose they are, in which cell and with which seed."""
+
+import re
+from typing import NamedTuple
+
+from robustness.errors import InputError
+from robustness.exchange.columns import Columns
+from robustness.exchange.numbers import Notation, choose_notation, is_blank
+from robustness.exchange.outcomes import Outcome, read_outcomes
+from robustness.exchange.request import RATES, Request
+from robustness.exchange.sheet import Sheet, listing
+
+Cell = tuple[float | str | None, ...]
+
+# pandas writes the integers of a column that has a gap as 1.0.
+_INTEGER = re.compile(r"([+-]?\d{1,19})([.,]00?)?", re.ASCII)
+
+
+class Row(NamedTuple):
+    position: int
+    """Its index in the sheet."""
+    task: str
+    optimizer: str
+    cell: Cell
+    """A value, or None, for each of `Columns.params`."""
+    seed: int
+    outcome: Outcome
+    initial_score: float | None
+
+
+def read_rows(sheet: Sheet, columns: Columns, request: Request) -> list[Row]:
+    roles = columns.roles
+    numeric = [roles[role] for role in ("score", "initial_score") if role in roles]
+    notation = choose_notation(sheet, [*numeric, *columns.params.values()], request.decimal)
+    initial: list[float | None] = [None] * len(sheet)
+    if "initial_score" in roles:
+        initial = sheet.parse(roles["initial_score"], notation.finite)
+    fields = zip(
+        _labels(sheet, columns, "task", request.task_name or sheet.name),
+        _labels(sheet, columns, "optimizer", request.optimizer_name or "imported"),
+        _cells(sheet, columns, notation),
+        _seeds(sheet, roles.get("seed")),
+        read_outcomes(sheet, columns, notation, request),
+        initial,
+        strict=True,
+    )
+    rows, placeless, bare, tuned = [], [], [], set()
+    nothing = (None,) * len(columns.params)
+    for position, (task, optimizer, cell, seed, outcome, initial_score) in enumerate(fields):
+        if outcome.status == "failed" and (
+            not task or not optimizer or seed is None or (cell and cell == nothing)
+        ):
+            placeless.append(position)
+            continue
+        if not task or not optimizer or seed is None:
+            role = "task" if not task else "optimizer" if not optimizer else "seed"
+            raise InputError(
+                f"{sheet.at(position)} has a result but no {role} in column {roles[role]!r}; "
+                "fill it in, or remove the row"
+            )
+        rows.append(Row(position, task, optimizer, cell, seed, outcome, initial_score))
+        if cell == nothing:
+            bare.append(rows[-1])
+        else:
+            tuned.add(optimizer)
+
+    for row in bare:
+        if row.optimizer in tuned:
+            raise InputError(
+                f"{sheet.at(row.position)} has a result but no value for "
+                f"{listing(columns.params.values())}, which other rows of its optimizer have; "
+                "fill it in, or remove the row if it is a total"
+            )
+    if placeless:
+        sheet.notes.append(
+            f"Of the missing rows, left out for want of a task, optimizer, seed or cell: "
+            f"{len(placeless):,} (first at {sheet.place(placeless[0])})."
+        )
+    return rows
+
+
+def _labels(sheet: Sheet, columns: Columns, role: str, default: str) -> list[str]:
+    if role not in columns.roles:
+        sheet.notes.append(f"The one {role} is labelled {default!r} (--{role}-name).")
+        return [default] * len(sheet)
+    spellings: dict[str, str] = {}
+    for label in sheet.distinct(columns.roles[role]):
+        if (other := spellings.setdefault(label.casefold(), label)) != label:
+            sheet.notes.append(f"{other!r} and {label!r} differ only in case, and are two {role}s.")
+    return sheet.parse(columns.roles[role], str)
+
+
+def _cells(sheet: Sheet, columns: Columns, notation: Notation) -> list[Cell]:
+    axes: list[list[float | str | None]] = []
+    for name, column in columns.params.items():
+        axes.append(sheet.parse(column, notation.rate if name in RATES else notation.setting))
+        values = set(axes[-1])
+        words = sorted(value for value in values if isinstance(value, str))
+        if words and any(isinstance(value, float) for value in values):
+            sheet.notes.append(f"Column {column!r} holds numbers and also text: {listing(words)}.")
+    return list(zip(*axes, strict=True)) if axes else [()] * len(sheet)
+
+
+def _seeds(sheet: Sheet, column: str | None) -> list[int | None]:
+    if column is None:
+        return [0] * len(sheet)
+    texts = [t for t in sheet.distinct(column) if not is_blank(t) and t.casefold() != "nan"]
+    integers = {
+        text: int(match[1])
+        for text in texts
+        if (match := _INTEGER.fullmatch(text)) and abs(int(match[1])) < 2**63
+    }
+    if names := sorted(set(texts) - integers.keys()):
+        # Sorted, so that the order of the rows does not decide which seed is which.
+        taken = set(integers.values())
+        free = (seed for seed in range(len(texts)) if seed not in taken)
+        integers |= dict(zip(names, free, strict=False))
+        shown = ", ".join(f"{name!r} is {integers[name]}" for name in names[:8])
+        sheet.notes.append(
+            f"Seeds that are not 64-bit integers are numbered in sorted order: {shown}"
+            + (", and so on." if names[8:] else ".")
+        )
+    return sheet.parse(column, integers.get)
