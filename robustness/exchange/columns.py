@@ -21,7 +21,8 @@ class Columns:
 
 def choose_columns(sheet: Sheet, request: Request) -> Columns:
     roles = {role: sheet.require(name, flag(role)) for role, name in request.columns.items()}
-    params = list(dict.fromkeys(sheet.require(name, "--param") for name in request.params))
+    spelled = {sheet.require(name, "--param"): name for name in request.params}
+    params = list(spelled)
     # By header, so that --ignore can also put aside a name that several columns share.
     headers = Counter(sheet.table.column_names)
     ignored = {n if n in headers else sheet.require(n, "--ignore") for n in request.ignore}
@@ -54,10 +55,11 @@ def choose_columns(sheet: Sheet, request: Request) -> Columns:
             sheet.notes.append(f"Taken as --param: {listing(params, 40)}.")
     used = {*roles.values(), *params, *ignored}
     rates = {name: roles.pop(name) for name in RATES if name in roles}
-    for name in rates.keys() & params:
+    others = {spelled.get(column, column): column for column in params}
+    for name in rates.keys() & others:
         raise InputError(
-            f"column {name!r} and {flag(name)} {rates[name]!r} would both be the hyperparameter "
-            f"{name}; rename the column, or leave one of them out"
+            f"column {others[name]!r} and {flag(name)} {rates[name]!r} would both be the "
+            f"hyperparameter {name}; rename the column, or leave one of them out"
         )
     unused = [
         name
@@ -69,7 +71,7 @@ def choose_columns(sheet: Sheet, request: Request) -> Columns:
             f"Not used, though they vary: {listing(unused)}. "
             "Name any that is a hyperparameter with --param."
         )
-    return Columns(roles, rates | {name: name for name in params}, unused)
+    return Columns(roles, rates | others, unused)
 
 
 def _by_name(sheet: Sheet, role: str) -> str | None:

@@ -49,7 +49,7 @@ def export_optuna(location: Location, url: str, name: str | None = None) -> list
             study = optuna.create_study(
                 storage=storage,
                 study_name=plan.name,
-                direction=f"{plan.about['metric']['direction']}imize",
+                direction="maximize" if plan.about["metric"]["direction"] == "max" else "minimize",
                 load_if_exists=True,
             )
             study.set_user_attr(OURS, plan.about)

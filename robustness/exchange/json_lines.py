@@ -31,7 +31,8 @@ def read_json_lines(file: TextIO, source: str, name: str) -> Sheet:
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", error)
                 raise InputError(
-                    f"{source}, line {number}: {line.strip()[:60]!r} is not JSON ({reason}); {_FORM}"
+                    f"{source}, line {number}: {line.strip()[:60]!r} is not JSON ({reason}); "
+                    + _FORM
                 ) from None
 
     return Sheet(source, name, records_table(records()), lambda row: f"line {lines[row]}")

@@ -67,7 +67,8 @@ def _url(location: str) -> URL:
     try:
         return make_url(location)
     except (SQLAlchemyError, ValueError):
-        raise InputError(f"{shown(location)} is not a database URL, {_EXAMPLES}") from None
+        # In a URL that does not parse, there is no telling which part is the password.
+        raise InputError(f"the storage's URL is malformed; write one {_EXAMPLES}") from None
 
 
 @contextmanager

@@ -13,6 +13,9 @@ from robustness.exchange.request import Request
 from robustness.exchange.sheet import Sheet, check_size, listing, records_table
 from robustness.study.resolved import Metric
 
+_Entry = tuple[optuna.Study, FrozenTrial, dict[str, Any], dict[str, Any]]
+"""A trial with the columns that have first claim to their names, and then its attributes."""
+
 
 def read_optuna(location: str, request: Request) -> Sheet:
     """A row for each trial: its study, number, state, values, params and user attributes."""
@@ -80,7 +83,7 @@ def _values(trial: FrozenTrial, count: int) -> list[Any]:
 
 
 def _exported(source: str, studies: list[optuna.Study]) -> Sheet:
-    trials = []
+    trials: list[_Entry] = []
     tasks: dict[str, dict[str, Any]] = {}
     for study in studies:
         about = study.user_attrs[OURS]
@@ -107,16 +110,8 @@ def _exported(source: str, studies: list[optuna.Study]) -> Sheet:
     return sheet
 
 
-def _sheet(
-    source: str,
-    name: str,
-    trials: list[tuple[optuna.Study, FrozenTrial, dict[str, Any], dict[str, Any]]],
-) -> Sheet:
-    """Each trial comes with the columns that have first claim to their names, and its attributes.
-
-    Params and attributes keep their bare names where they can, and answer to the prefixed names of
-    Optuna's `trials_dataframe` too.
-    """
+def _sheet(source: str, name: str, trials: list[_Entry]) -> Sheet:
+    """Columns keep their bare names where they can, and answer to `trials_dataframe`'s too."""
     check_size(source, rows=len(trials))
     taken = {"study", "number", *(key for _, _, own, _ in trials for key in own)}
     params = _names([key for _, trial, _, _ in trials for key in trial.params], "params_", taken)

@@ -1,6 +1,7 @@
 """A sheet's rows as trials: whose they are, in which cell and with which seed."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from robustness.errors import InputError
@@ -71,6 +72,7 @@ def read_rows(sheet: Sheet, columns: Columns, request: Request) -> list[Row]:
                 f"{listing(columns.params.values())}, which other rows of its optimizer have; "
                 "fill it in, or remove the row if it is a total"
             )
+    _note_gaps(sheet, columns, rows)
     if placeless:
         sheet.notes.append(
             f"Of the missing rows, left out for want of a task, optimizer, seed or cell: "
@@ -83,11 +85,29 @@ def _labels(sheet: Sheet, columns: Columns, role: str, default: str) -> list[str
     if role not in columns.roles:
         sheet.notes.append(f"The one {role} is labelled {default!r} (--{role}-name).")
         return [default] * len(sheet)
-    spellings: dict[str, str] = {}
-    for label in sheet.distinct(columns.roles[role]):
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
-            sheet.notes.append(f"{other!r} and {label!r} differ only in case, and are two {role}s.")
+    _note_lookalikes(sheet, columns.roles[role], sheet.distinct(columns.roles[role]))
     return sheet.parse(columns.roles[role], str)
+
+
+def _note_lookalikes(sheet: Sheet, column: str, words: list[str]) -> None:
+    """A slip of the keyboard splits one optimizer, or one cell, in two."""
+    spellings: dict[str, str] = {}
+    for word in words:
+        letters = unicodedata.normalize("NFKC", word).casefold().rstrip(".")
+        if (other := spellings.setdefault(letters, word)) != word:
+            sheet.notes.append(f"Column {column!r} has {other!r} and {word!r}; they stay apart.")
+
+
+def _note_gaps(sheet: Sheet, columns: Columns, rows: list[Row]) -> None:
+    """An optimizer may lack a hyperparameter. To lack it only here and there may be a slip."""
+    for index, column in enumerate(columns.params.values()):
+        having = {(row.task, row.optimizer) for row in rows if row.cell[index] is not None}
+        gaps = [r for r in rows if r.cell[index] is None and (r.task, r.optimizer) in having]
+        if gaps:
+            sheet.notes.append(
+                f"Rows with no {column!r}, where others of their optimizer have one: "
+                f"{len(gaps):,} (first at {sheet.place(gaps[0].position)})."
+            )
 
 
 def _cells(sheet: Sheet, columns: Columns, notation: Notation) -> list[Cell]:
@@ -96,6 +116,7 @@ def _cells(sheet: Sheet, columns: Columns, notation: Notation) -> list[Cell]:
         axes.append(sheet.parse(column, notation.rate if name in RATES else notation.setting))
         values = set(axes[-1])
         words = sorted(value for value in values if isinstance(value, str))
+        _note_lookalikes(sheet, column, words)
         if words and any(isinstance(value, float) for value in values):
             sheet.notes.append(f"Column {column!r} holds numbers and also text: {listing(words)}.")
     return list(zip(*axes, strict=True)) if axes else [()] * len(sheet)

@@ -1,5 +1,6 @@
 """Hands a source to the reader of its format."""
 
+import codecs
 from pathlib import Path
 
 from robustness.errors import InputError
@@ -16,6 +17,11 @@ _UNREAD = {".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".gz", ".zip"}
 
 def read_sheet(source: str, request: Request) -> Sheet:
     path = Path(source).expanduser()
+    if ":" in source.rpartition("@")[0] and "://" not in source and not path.exists():
+        # It is not quoted, since it looks like user:password@host.
+        raise InputError(
+            "FILE does not exist; a storage's URL starts with a scheme, as postgresql://"
+        )
     if "://" in source or (path.suffix.lower() in _OPTUNA and not path.is_dir()):
         # Optuna is slow to import, and no other format needs it.
         from robustness.exchange.optuna_studies import read_optuna
@@ -57,11 +63,11 @@ def _read_file(path: Path, request: Request) -> Sheet:
         )
     if suffix in {".parquet", ".pq"}:
         return read_parquet(path)
-    encoding = request.encoding or "utf-8-sig"
     try:
-        file = path.open(encoding=encoding, newline="")
+        encoding = codecs.lookup(request.encoding or "utf-8").name
+        file = path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
     except LookupError:
-        raise InputError(f"--encoding: {encoding!r} is not a text encoding; try cp1252") from None
+        raise InputError(f"--encoding {request.encoding!r} is unknown; try cp1252") from None
     try:
         with file:
             if suffix in {".jsonl", ".ndjson", ".json"}:
