@@ -10,7 +10,7 @@ from robustness.exchange.numbers import Notation
 from robustness.exchange.request import Request
 from robustness.exchange.sheet import BadValueError, Sheet
 from robustness.exchange.states import EMPTY, meanings
-from robustness.store.schema import Status
+from robustness.study.resolved import Status
 
 
 class Outcome(NamedTuple):
