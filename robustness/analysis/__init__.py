@@ -1,0 +1,1 @@
+"""From a store's tables to measures, intervals and verdicts. No torch, Ray or plotting."""

@@ -1,0 +1,53 @@
+"""`good_area`: how much of the window is good, in decades²."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustness.analysis.boxes import Boxes
+from robustness.analysis.heldout import best_row, held_out
+from robustness.analysis.measures import good_region, is_good, mean
+from robustness.analysis.quality import Graded
+
+
+class Outline(NamedTuple):
+    """The good region in the slice where it is largest."""
+
+    slice: int
+    touches_edge: bool
+    border_area: float
+    unknown_area: float
+    """Of the cells that are unfinished or that the grid lacks."""
+
+
+def areas(quality: np.ndarray, boxes: Boxes, good: float) -> np.ndarray:
+    """The good area of each slice (rows) on each seed (columns)."""
+    hits = is_good(quality, good)
+    if np.isnan(hits).all():
+        return np.full((len(boxes.holes), hits.shape[1]), np.nan)
+    # A missing trial takes its cell's share, so that the mean over seeds is Σ box × share.
+    hits = np.nan_to_num(np.where(np.isnan(hits), mean(hits)[:, None], hits))
+    return np.column_stack([boxes.total(column) for column in hits.T])
+
+
+def good_area(graded: Graded, boxes: Boxes, good: float) -> float:
+    """The area of the slice that is chosen on held-out seeds."""
+    own = areas(graded.quality, boxes, good)
+    return float(mean(held_out(own, _choice(graded, boxes, good))))
+
+
+def outline(graded: Graded, boxes: Boxes, good: float) -> Outline:
+    number = best_row(_choice(graded, boxes, good)) or 0
+    region = good_region(graded.quality, good) & (boxes.slices == number)
+    # An unfinished slice might yet turn out the largest.
+    unknown = boxes.total(~graded.landscape.finished) + boxes.holes
+    return Outline(
+        number,
+        bool((region & boxes.on_edge).any()),
+        float(boxes.area[boxes.border(region)].sum()),
+        float(unknown.max()),
+    )
+
+
+def _choice(graded: Graded, boxes: Boxes, good: float) -> np.ndarray:
+    return np.nan_to_num(areas(graded.chooser.quality, boxes, good))

@@ -1,0 +1,123 @@
+"""What a reader must know before trusting a task's numbers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis.grids import Layout
+from robustness.analysis.plane import is_grid
+from robustness.analysis.quality import Contest
+from robustness.analysis.verdicts import FEWEST_SEEDS
+from robustness.analysis.wording import counted, describe_window, interval, listing
+
+_ADVISED_SEEDS = 5
+
+
+def about_seeds(summary: pd.DataFrame) -> Iterator[str]:
+    seeds = summary["seeds"][summary["seeds"] > 0]
+    if seeds.empty or seeds.min() >= _ADVISED_SEEDS:
+        return
+    fewest = int(seeds.min())
+    start = f"Few seeds: {'some results have ' if seeds.nunique() > 1 else ''}only {fewest}."
+    if fewest == 1:
+        yield f"{start} One seed gives no interval and no verdict, and its best scores flatter."
+    elif fewest < FEWEST_SEEDS:
+        yield f"{start} Intervals are very wide, and a verdict needs {FEWEST_SEEDS} seeds."
+    else:
+        yield f"{start} Intervals are wide and rough; {_ADVISED_SEEDS} or more seeds are better."
+
+
+def about_task(contest: Contest, layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
+    for caution in (*_training(contest, rows), *_missing(layout, rows), *_window(contest, rows)):
+        yield f"{contest.name}: {caution}"
+
+
+def _training(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
+    anchors = contest.anchors()
+    if not rows["trials"].sum():
+        yield "no trial has a result yet."
+        return
+    if rows["diverged"].sum() == rows["trials"].sum():
+        yield "nothing trained, so nothing is ranked: every trial diverged."
+    elif not contest.trained:
+        unit = " decades" if contest.scale.metric.log else ""
+        doubt = "whose interval allows none" if anchors.improves else "which is no improvement"
+        yield (
+            f"nothing trained, so nothing is ranked: the held-out best gains "
+            f"{interval(*anchors.gain)}{unit} on s₀, {doubt}."
+        )
+    if anchors.from_worst and not np.isnan(anchors.untrained):
+        yield (
+            "there is no untrained score, so s₀ is the worst finite score; "
+            "one very bad trial then makes all others look good."
+        )
+    if contest.provisional:
+        yield "no cell has all its seeds, so s* and all that rests on it are provisional."
+
+
+def _missing(layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
+    causes = {
+        "unrun": "not yet run",
+        "failed": "failed or without a score",
+        "unscored": "not evaluated on this metric at this step",
+    }
+    missing = [
+        f"{counted(int(rows[column].sum()), 'trial')} {cause}"
+        for column, cause in causes.items()
+        if rows[column].any()
+    ]
+    if rows["unfinished_cells"].any() or missing:
+        yield (
+            f"{rows['unfinished_cells'].sum():,} of {rows['cells'].sum():,} cells are unfinished "
+            f"({listing(missing or ['they lack seeds that others have'])}). Missing trials are "
+            "never scored, so the measures cover only what is there."
+        )
+    if layout.conflicts:
+        yield (
+            f"left out {counted(layout.conflicts, 'row')} with the cell and seed of an earlier "
+            "row but another score."
+        )
+    if layout.renumbered:
+        yield "its cells do not share their seeds, so each cell's trials are numbered from 0."
+
+
+def _window(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
+    plane = contest.plane
+    if plane.disjoint:
+        yield (
+            "the optimizers' grids have no window in common, so nothing is ranked and each is "
+            "measured on its own cells. Sweep them over the same ranges."
+        )
+        return
+    if apart := [name for name in contest.landscapes if name not in plane.comparable]:
+        yield f"not swept across the common window, and so not ranked: {listing(apart)}."
+    if cut := rows["optimizer"][rows["cells_in_window"] < rows["cells"]].tolist():
+        yield (
+            f"cells of {listing(cut)} lie outside the common window "
+            f"({describe_window(plane.window)}); shares, areas and regrets leave them out."
+        )
+    if edge := rows["optimizer"][rows["touches_edge"].fillna(False)].tolist():
+        yield (
+            f"the good region touches the window's edge for {listing(edge)}, so that area is a "
+            "lower bound; a wider grid could change the ranking."
+        )
+    if holed := [name for name, boxes in plane.boxes.items() if boxes.holes.any()]:
+        yield f"the grid has holes for {listing(holed)}; they add nothing to the good area."
+    if scattered := [
+        n for n, one in contest.landscapes.items() if not is_grid(one.grid, plane.axes)
+    ]:
+        yield (
+            f"the cells of {listing(scattered)} are no grid, so they have no area, and shares "
+            "depend on where the search sampled."
+        )
+    grids = [contest.landscapes[name].grid for name in plane.comparable]
+    lattices = {
+        frozenset(grid.cells[plane.inside[name]][list(plane.window)].itertuples(index=False))
+        for name, grid in zip(plane.comparable, grids, strict=True)
+    }
+    if len(lattices) > 1 and not scattered and not holed:
+        yield (
+            "the optimizers' grids differ inside the window. Shares and regrets weigh every cell "
+            "the same, so only the good area allows for that."
+        )

@@ -1,0 +1,131 @@
+"""Puts a question to the stores: which metric, at which step, for each task."""
+
+import numpy as np
+
+from robustness.analysis.grids import lay_out
+from robustness.analysis.landscape import State
+from robustness.analysis.plane import find_plane
+from robustness.analysis.quality import Contest
+from robustness.analysis.question import Question
+from robustness.analysis.scale import Scale
+from robustness.analysis.scoring import Scoring, Steps
+from robustness.analysis.sources import Sources
+from robustness.analysis.wording import listing
+from robustness.errors import InputError, unknown
+
+FRECHET = "frechet_distance"
+GRAD_EVALS = "grad_evals"
+
+
+class Contests:
+    """`main` holds each task as it was asked about; `build` scores one in another way."""
+
+    def __init__(self, sources: Sources, question: Question) -> None:
+        self.sources = sources
+        self.question = question
+        self.layouts = lay_out(sources)
+        if not self.layouts:
+            raise InputError("there is nothing to analyze: no trial is stored or planned")
+        self._check_names()
+        self._scales = self._find_scales("--metric", question.metric)
+        self._selectors = self._find_scales("--select-on", question.select_on)
+        tasks = [sources.tasks[name] for name in self.layouts]
+        names = {scale.name for scale in [*self._scales.values(), *self._selectors.values()]}
+        names |= {GRAD_EVALS, *(task.score for task in tasks)}
+        names |= {FRECHET for task in tasks if FRECHET in task.metrics}
+        self.curves = sources.curves(names)
+        self._scoring = Scoring(sources.trials, self.curves)
+        self._planes = {
+            name: find_plane(layout.grids, question.x, question.y)
+            for name, layout in self.layouts.items()
+        }
+        self.main: dict[str, Contest] = {}
+        self.notes: list[str] = []
+        self._ask()
+
+    def build(self, name: str, scale: Scale, steps: Steps) -> Contest:
+        def contest(scale: Scale, selection: Contest | None) -> Contest:
+            layout = self.layouts[name]
+            landscapes = self._scoring.landscapes(self.sources.tasks[name], layout, scale, steps)
+            plane, reference = self._planes[name], self.question.reference
+            return Contest(name, scale, layout.seeds, landscapes, plane, selection, reference)
+
+        selector = self._selectors.get(name)
+        return contest(scale, contest(selector, None) if selector and selector != scale else None)
+
+    def _ask(self) -> None:
+        question, unanswered = self.question, []
+        for name in self.layouts:
+            task = self.sources.tasks[name]
+            scale = self._scales.get(name, Scale(task.score, task.metrics[task.score]))
+            contest = self.build(name, scale, question.at_step)
+            gaps = [self._gap(one) for one in (contest, contest.selection) if one]
+            if any(gaps):
+                unanswered.append(next(filter(None, gaps)))
+                continue
+            self.main[name] = contest
+            if question.metric and name not in self._scales:
+                self.notes.append(f"{name} has no {question.metric}, so it keeps {task.score}.")
+            if question.select_on and name not in self._selectors:
+                self.notes.append(
+                    f"{name} has no {question.select_on}, so its cells are chosen on {scale.name}."
+                )
+        if not self.main:
+            raise InputError("; ".join(unanswered))
+        self.notes += [f"Left out: {gap}." for gap in unanswered]
+
+    def _gap(self, contest: Contest) -> str | None:
+        """Says so if trials were run but not one was evaluated as asked."""
+        landscapes = contest.landscapes.values()
+        if any(one.count(State.OK) for one in landscapes):
+            return None
+        if not any(one.count(State.UNSCORED) for one in landscapes):
+            return None
+        metric, step = contest.scale.name, self.question.at_step
+        steps = self.curves[metric].of(self.layouts[contest.name].rows()).steps()
+        if not len(steps):
+            return f"{contest.name} has no evaluations of {metric}, which metrics/ would hold"
+        if step is None:
+            return f"{contest.name} has no evaluation of {metric} at its last step"
+        nearest = np.sort(steps[np.argsort(abs(steps - step), kind="stable")[:3]])
+        return (
+            f"{contest.name} has no evaluation of {metric} at step {step} "
+            f"(the nearest for --at-step: {listing(map(str, nearest))})"
+        )
+
+    def _check_names(self) -> None:
+        grids = [item for layout in self.layouts.values() for item in layout.grids.items()]
+        axes = {name for _, grid in grids for name in grid.cells}
+        optimizers = {name for name, _ in grids}
+        question = self.question
+        for flag, kind, name, known in [
+            ("--x", "hyperparameter", question.x, axes),
+            ("--y", "hyperparameter", question.y, axes),
+            ("--subject", "optimizer", question.subject, optimizers),
+            *(("reference", "optimizer", name, optimizers) for name in question.reference or ()),
+        ]:
+            if name is not None and name not in known:
+                raise InputError(f"{flag}: {unknown(kind, name, known)}")
+
+    def _find_scales(self, flag: str, asked: str | None) -> dict[str, Scale]:
+        """The metric's scale in each task that has it. `loss:min` gives it a direction."""
+        if asked is None:
+            return {}
+        tasks = {name: self.sources.tasks[name] for name in self.layouts}
+        known = {metric for task in tasks.values() for metric in task.metrics}
+        name, _, direction = asked.rpartition(":")
+        if asked in known or direction not in ("min", "max"):
+            name, direction = asked, ""
+        if name not in known:
+            raise InputError(f"{flag}: {unknown('metric', name, known)}")
+        scales = {}
+        for label, task in tasks.items():
+            if metric := task.metrics.get(name):
+                if not (direction or metric.direction):
+                    raise InputError(
+                        f"{flag}: {label} does not say whether more or less {name} is better; "
+                        f"write {name}:max or {name}:min"
+                    )
+                update = {"direction": direction or metric.direction}
+                scales[label] = Scale(name, metric.model_copy(update=update))
+        return scales

@@ -1,0 +1,117 @@
+"""Everything that an analysis finds."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from robustness.analysis import cautions, pairs, summary
+from robustness.analysis.claims import Claim, find_subject, judge
+from robustness.analysis.contests import Contests
+from robustness.analysis.importance import importance
+from robustness.analysis.question import Question
+from robustness.analysis.sources import Sources
+from robustness.analysis.transfer import transfer_table
+from robustness.analysis.wording import listing
+from robustness.errors import InputError
+
+_PAIR = ["task", "optimizer"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    contests: Contests
+    summary: pd.DataFrame
+    transfer: pd.DataFrame
+    differences: pd.DataFrame
+    areas: pd.DataFrame
+    importance: pd.DataFrame
+    subject: str | None
+    claims: list[Claim]
+    warnings: list[str]
+
+    @property
+    def tests(self) -> int:
+        return sum(claim.tests for claim in self.claims)
+
+    def rows(self, task: str) -> pd.DataFrame:
+        return self.summary[self.summary["task"] == task]
+
+    def title(self, task: str) -> str:
+        """What was scored, when and by whom."""
+        step = self.contests.question.at_step
+        step = self.contests.sources.tasks[task].steps if step is None else step
+        when = "" if step is None else f" at step {step:,}"
+        return (
+            f"{task}: {self.contests.main[task].scale.metric.label}{when}{self.scorer_note(task)}"
+        )
+
+    def scorer_note(self, task: str) -> str:
+        scorer = self.contests.sources.tasks[task].scorer
+        return f" (scorer: {scorer})" if scorer else ""
+
+
+def _with_bounds(name: str) -> list[str]:
+    return [name, f"{name}_lo", f"{name}_hi"]
+
+
+def find(sources: Sources, question: Question) -> Findings:
+    contests = Contests(sources, question)
+    raw = question.normalize == "none"
+    warnings = [*contests.notes, *(_check_pooling(contests) if raw else [])]
+    tables, differences, areas, shares = [], [], [], []
+    for name, contest in contests.main.items():
+        rows = summary.summarize(contest, question.good)
+        tables.append(rows.assign(scorer=sources.tasks[name].scorer or ""))
+        differences += pairs.differences(contest, rows["optimizer"].tolist(), question.good)
+        areas += summary.areas_by_slice(contest, question.good)
+        shares += [row for one in contest.landscapes for row in importance(contest, one)]
+        warnings += cautions.about_task(contest, contests.layouts[name], rows)
+    table = pd.concat(tables, ignore_index=True)
+    importances = pd.DataFrame(
+        shares, columns=[*_PAIR, "axis", *_with_bounds("importance"), "method"]
+    )
+    optimizers = [name for name in sources.optimizers if name in set(table["optimizer"])]
+    subject = find_subject(contests)
+    return Findings(
+        contests,
+        _with_importance(table, importances),
+        transfer_table(list(contests.main.values()), optimizers, raw),
+        pd.DataFrame(
+            differences, columns=[*_PAIR, "other", "measure", *_with_bounds("difference"), "seeds"]
+        ),
+        pd.DataFrame(
+            areas, columns=[*_PAIR, "setting", *_with_bounds("good_area"), "touches_edge"]
+        ),
+        importances,
+        subject,
+        judge(contests, subject) if subject else [],
+        [*cautions.about_seeds(table), *warnings],
+    )
+
+
+def _with_importance(table: pd.DataFrame, importances: pd.DataFrame) -> pd.DataFrame:
+    for axis, rows in importances.groupby("axis", sort=False):
+        names = dict(
+            zip(_with_bounds("importance"), _with_bounds(f"importance_{axis}"), strict=True)
+        )
+        rows = rows.drop_duplicates(_PAIR)[[*_PAIR, *names]].rename(columns=names)
+        table = table.merge(rows, how="left", on=_PAIR)
+    return table
+
+
+def _check_pooling(contests: Contests) -> list[str]:
+    """Raw scores may be averaged over tasks only if they point the same way on the same scale."""
+    scales = [contest.scale for contest in contests.main.values()]
+    scorers = sorted({contests.sources.tasks[name].scorer or "" for name in contests.main} - {""})
+    names = sorted({scale.name for scale in scales})
+    if len(scorers) > 1:
+        raise InputError(
+            f"--normalize none would pool the scores of different scorers ({listing(scorers)}); "
+            "leave it out"
+        )
+    if len({(scale.sign, scale.metric.log) for scale in scales}) > 1:
+        raise InputError(
+            f"--normalize none cannot average {listing(names)}, which differ in direction or "
+            "scale; leave it out"
+        )
+    return [f"The transfer table averages raw {listing(names)}."] if len(names) > 1 else []

@@ -1,0 +1,83 @@
+"""How much of the variance in cell quality each hyperparameter explains."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis import measures, summary
+from robustness.analysis.intervals import Estimate
+from robustness.analysis.quality import Contest
+
+INTERACTION = "interaction"
+_FEWEST_CELLS = 8
+# fANOVA's time grows with the square of a tree's leaves.
+_MOST_CELLS = 1000
+
+
+def importance(contest: Contest, optimizer: str) -> list[dict[str, Any]]:
+    """A row for each axis and one for their interaction; none if quality does not vary."""
+    graded = contest.graded(optimizer)
+    used = contest.plane.inside[optimizer] & graded.landscape.scored.any(axis=1)
+    cells = graded.landscape.grid.cells[used]
+    cells = cells.loc[:, cells.nunique(dropna=False) > 1]
+    quality = measures.mean(graded.quality[used])
+    if not contest.trained or cells.empty or not np.ptp(quality) > measures.ROUNDING:
+        return []
+    levels = np.column_stack([pd.factorize(cells[c], use_na_sentinel=False)[0] for c in cells])
+    if np.prod(levels.max(axis=0) + 1.0) == len(cells):
+        method = "exact"
+        shares = summary.estimate(
+            contest,
+            optimizer,
+            lambda one: measures.variance_shares(measures.mean(one.quality[used]), levels),
+        ).clipped(0, 1)
+    elif len(cells) >= _FEWEST_CELLS:
+        method = "fanova"
+        values = _fanova(cells, quality)
+        shares = Estimate(values, values * np.nan, values * np.nan)
+    else:
+        return []
+    return [
+        {"task": contest.name, "optimizer": optimizer, "axis": axis}
+        | Estimate(*parts).columns("importance")
+        | {"method": method}
+        for axis, *parts in zip([*cells, INTERACTION], *shares, strict=True)
+    ]
+
+
+def _fanova(cells: pd.DataFrame, quality: np.ndarray) -> np.ndarray:
+    import optuna
+    from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+
+    kept = np.random.default_rng(0).permutation(len(cells))[:_MOST_CELLS]
+    columns: dict[str, list[Any]] = {}
+    spaces: dict[str, BaseDistribution] = {}
+    for name, values in cells.iloc[kept].items():
+        if values.dtype.kind == "f":
+            # On ranks, every sampled value weighs the same, whether the axis was linear or log.
+            ranks = values.rank(method="dense", na_option="top")
+            columns[name], spaces[name] = ranks.tolist(), FloatDistribution(0.5, ranks.max() + 0.5)
+        else:
+            columns[name], spaces[name] = values.tolist(), CategoricalDistribution(values.unique())
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        study = optuna.create_study()
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    study.add_trials(
+        optuna.trial.create_trial(params=params, distributions=spaces, value=value)
+        for params, value in zip(
+            pd.DataFrame(columns).to_dict("records"), quality[kept], strict=True
+        )
+    )
+    if not np.ptp(quality[kept]):
+        return np.full(len(spaces) + 1, np.nan)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        evaluator = optuna.importance.FanovaImportanceEvaluator(n_trees=16, max_depth=8, seed=0)
+        found = optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+    main = [found.get(name, 0.0) for name in cells]
+    return np.array([*main, max(0, 1 - sum(main))])

@@ -1,0 +1,55 @@
+"""Differences between two optimizers, on the seeds that they have in common."""
+
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from robustness.analysis import area, summary
+from robustness.analysis.intervals import Estimate, held_out_interval, jackknife
+from robustness.analysis.quality import Contest
+
+
+def best_difference(contest: Contest, first: str, second: str) -> Estimate:
+    """How much better `first`'s held-out best is, in merit (decades, on a log scale)."""
+    seeds = contest.common_seeds(first, second)
+    one, other = (summary.held_out_best(contest.graded(name, seeds)) for name in (first, second))
+    return held_out_interval(one - other)
+
+
+def area_difference(contest: Contest, first: str, second: str, good: float) -> Estimate:
+    seeds = contest.common_seeds(first, second)
+
+    def replicates(name: str) -> np.ndarray:
+        boxes = contest.plane.boxes[name]
+        return contest.replicates(name, lambda graded: area.good_area(graded, boxes, good), seeds)
+
+    return jackknife(replicates(first) - replicates(second), int(seeds.sum()))
+
+
+def differences(contest: Contest, order: list[str], good: float) -> list[dict[str, Any]]:
+    """Each measure of each optimizer less that of every later one in `order`."""
+
+    @cache
+    def replicates(name: str, seeds: tuple[bool, ...]) -> dict[str, np.ndarray]:
+        return summary.replicates(contest, name, good, np.array(seeds))
+
+    rows = []
+    for first, second in combinations(order, 2):
+        seeds = contest.common_seeds(first, second)
+        if not (count := int(seeds.sum())):
+            continue
+        value, *bounds = contest.scale.sign * np.array(best_difference(contest, first, second))
+        found = {"best_heldout": Estimate(value, *np.sort(bounds))}
+        if {first, second} <= set(contest.plane.comparable):
+            one, other = (replicates(name, tuple(seeds)) for name in (first, second))
+            found |= {name: jackknife(one[name] - other[name], count) for name in one}
+        rows += [
+            {"task": contest.name, "optimizer": first, "other": second, "measure": name}
+            | estimate.columns("difference")
+            | {"seeds": count}
+            for name, estimate in found.items()
+            if not np.isnan(estimate.value)
+        ]
+    return rows

@@ -1,0 +1,24 @@
+"""Measures as curves: against the threshold of goodness, and against the tuning budget."""
+
+import numpy as np
+
+from robustness.analysis import measures, summary
+from robustness.analysis.intervals import Estimate
+from robustness.analysis.quality import Contest
+
+THRESHOLDS = np.linspace(0.02, 1, 50)
+DRAWS = np.array([1, 2, 3, 4, 5, 7, 10, 15, 25, 35, 50, 70, 100])
+
+
+def share_by_threshold(contest: Contest, optimizer: str) -> Estimate:
+    weights = summary.weights(contest, optimizer)
+    return summary.estimate(
+        contest, optimizer, lambda one: measures.good_shares(one.quality, weights, THRESHOLDS)
+    ).clipped(0, 1)
+
+
+def best_by_draws(contest: Contest, optimizer: str) -> Estimate:
+    weights = summary.weights(contest, optimizer)
+    return summary.estimate(
+        contest, optimizer, lambda one: summary.best_of(one, DRAWS, weights)
+    ).clipped(0, 1)

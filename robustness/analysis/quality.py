@@ -1,0 +1,175 @@
+"""Quality: where a trial stands between the untrained score s₀ and the best score s*."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robustness.analysis.heldout import best_row, held_out
+from robustness.analysis.intervals import Estimate, held_out_interval
+from robustness.analysis.landscape import Landscape
+from robustness.analysis.measures import ROUNDING, mean
+from robustness.analysis.plane import Plane
+from robustness.analysis.scale import Scale
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """s₀ and s*, as merit."""
+
+    untrained: float
+    best: float
+    gain: Estimate
+    """s* − s₀."""
+    setter: tuple[str, int] | None
+    """The optimizer and cell that are best on all seeds."""
+    from_worst: bool
+    """Whether s₀ is the worst finite score, for want of an untrained one."""
+
+    @property
+    def improves(self) -> bool:
+        return self.best - self.untrained > ROUNDING * abs(self.untrained)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One optimizer's trials on some of the seeds, set against the anchors."""
+
+    landscape: Landscape
+    seeds: np.ndarray
+    """Which of the task's seeds the columns are."""
+    anchors: Anchors
+    selection: "Graded | None"
+    """The same trials on the metric that chooses cells, if that is another."""
+
+    @cached_property
+    def merit(self) -> np.ndarray:
+        return _filled(self.landscape, self.seeds, self.anchors.untrained)
+
+    @cached_property
+    def unclipped(self) -> np.ndarray:
+        anchors = self.anchors
+        span = anchors.best - anchors.untrained if anchors.improves else np.nan
+        with np.errstate(over="ignore"):
+            return (self.merit - anchors.untrained) / span
+
+    @cached_property
+    def quality(self) -> np.ndarray:
+        return self.unclipped.clip(0, 1)
+
+    @property
+    def chooser(self) -> "Graded":
+        return self.selection or self
+
+    @cached_property
+    def eligible(self) -> np.ndarray:
+        return self.landscape.eligible & self.chooser.landscape.eligible
+
+    @cached_property
+    def choice(self) -> np.ndarray:
+        """The merit on which cells are chosen, with NaN for those that may not be."""
+        return np.where(self.eligible[:, None], self.chooser.merit, np.nan)
+
+
+def _filled(landscape: Landscape, seeds: np.ndarray, untrained: float) -> np.ndarray:
+    return np.where(landscape.diverged, untrained, landscape.merit)[:, seeds]
+
+
+class Contest:
+    """All optimizers on one task and metric."""
+
+    def __init__(
+        self,
+        name: str,
+        scale: Scale,
+        seeds: np.ndarray,
+        landscapes: dict[str, Landscape],
+        plane: Plane,
+        selection: "Contest | None" = None,
+        reference: Collection[str] | None = None,
+    ) -> None:
+        self.name = name
+        self.scale = scale
+        self.seeds = seeds
+        self.landscapes = landscapes
+        self.plane = plane
+        self.selection = selection
+        self.reference = [name for name in landscapes if reference is None or name in reference]
+        self._anchors: dict[int | None, Anchors] = {}
+
+    @cached_property
+    def scored_seeds(self) -> list[int]:
+        return self.seeds[np.any([one.seeds for one in self.landscapes.values()], axis=0)].tolist()
+
+    @property
+    def provisional(self) -> bool:
+        """Whether unfinished cells had to set s*, because no cell is finished."""
+        return not any(self.landscapes[name].finished.any() for name in self.reference)
+
+    @property
+    def trained(self) -> bool:
+        anchors = self.anchors()
+        return anchors.improves and not anchors.gain.lo <= 0
+
+    def common_seeds(self, *optimizers: str) -> np.ndarray:
+        return np.all([self.landscapes[name].seeds for name in optimizers], axis=0)
+
+    def anchors(self, without: int | None = None) -> Anchors:
+        if without not in self._anchors:
+            self._anchors[without] = self._find_anchors(self.seeds != without)
+        return self._anchors[without]
+
+    def graded(
+        self, optimizer: str, seeds: np.ndarray | None = None, without: int | None = None
+    ) -> Graded:
+        """`seeds` limits this optimizer's trials; `without` deletes a seed from the anchors too."""
+        landscape = self.landscapes[optimizer]
+        kept = (landscape.seeds if seeds is None else seeds) & (self.seeds != without)
+        selection = self.selection and self.selection.graded(optimizer, kept, without)
+        return Graded(landscape, kept, self.anchors(without), selection)
+
+    def replicates(
+        self, optimizer: str, measure: Callable[[Graded], Any], seeds: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A measure on all seeds and with each deleted, recomputing s₀, s* and every choice."""
+        deleted = self.scored_seeds if len(self.scored_seeds) > 1 else []
+        return np.array([measure(self.graded(optimizer, seeds, one)) for one in [None, *deleted]])
+
+    def _untrained(self, seeds: np.ndarray) -> tuple[np.ndarray, bool]:
+        """s₀ for each seed, and whether it is the worst score instead."""
+        landscapes = [self.landscapes[name] for name in self.reference]
+        nothing = np.empty((0, len(seeds)))
+        starts = mean(np.vstack([nothing, *(one.untrained for one in landscapes)]), axis=0)[seeds]
+        if not np.isnan(starts).all():
+            return np.where(np.isnan(starts), mean(starts), starts), False
+        merit = np.vstack([nothing, *(one.merit for one in landscapes)])[:, seeds]
+        return np.full(seeds.sum(), np.fmin.reduce(merit, axis=None, initial=np.nan)), True
+
+    def _find_anchors(self, seeds: np.ndarray) -> Anchors:
+        starts, from_worst = self._untrained(seeds)
+        untrained = float(mean(starts))
+        chooser = self.selection or self
+        chooser_untrained = float(mean(chooser._untrained(seeds)[0]))
+        nothing = np.empty((0, seeds.sum()))
+        scores, choice, owners = [nothing], [nothing], []
+        for name in self.reference:
+            own, other = self.landscapes[name], chooser.landscapes[name]
+            cells = (own.eligible if self.provisional else own.finished) & other.eligible
+            scores.append(_filled(own, seeds, untrained)[cells])
+            choice.append(_filled(other, seeds, chooser_untrained)[cells])
+            owners.append((name, np.flatnonzero(cells)))
+        held = held_out(np.vstack(scores), np.vstack(choice))
+        setter = _owner(owners, best_row(np.vstack(choice)))
+        gain = held_out_interval(held - starts)
+        return Anchors(untrained, float(mean(held)), gain, setter, from_worst)
+
+
+def _owner(owners: list[tuple[str, np.ndarray]], row: int | None) -> tuple[str, int] | None:
+    if row is not None:
+        for name, cells in owners:
+            if row < len(cells):
+                return name, int(cells[row])
+            row -= len(cells)
+    return None

@@ -1,0 +1,93 @@
+"""Which cells are worth a closer look, and how their trials went."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis.curves import Curves
+from robustness.analysis.heldout import best_row
+from robustness.analysis.measures import mean
+from robustness.analysis.plane import RATES
+from robustness.analysis.quality import Contest
+from robustness.analysis.scale import Scale
+from robustness.analysis.wording import describe_cell
+
+_FEW_SETTINGS = 3
+
+
+class Pick(NamedTuple):
+    optimizer: str
+    cell: int
+    label: str
+    rows: np.ndarray
+    """Its scored trials, by seed."""
+    diverged: bool
+
+
+def _pick(contest: Contest, optimizer: str, cell: int, label: str) -> Pick:
+    landscape = contest.landscapes[optimizer]
+    rows = landscape.grid.rows[cell][landscape.scored[cell]]
+    return Pick(optimizer, cell, label, rows, bool(landscape.diverged[cell].any()))
+
+
+def best_cells(contest: Contest) -> dict[str, list[Pick]]:
+    """Each optimizer's best cell, under a title. A task with few pairs of rates shows them all."""
+    grids = [landscape.grid for landscape in contest.landscapes.values()]
+    rates = [name for name in RATES if all(grid.is_numeric(name) for grid in grids)]
+    settings = pd.concat(grid.cells[rates] for grid in grids).drop_duplicates()
+    each = bool(rates) and len(settings) <= _FEW_SETTINGS
+    groups: dict[str, list[Pick]] = {}
+    for values in settings.to_numpy() if each else [None]:
+        for name, landscape in contest.landscapes.items():
+            grid, choice = landscape.grid, contest.graded(name).choice
+            if each:
+                here = (grid.cells[rates].to_numpy() == values).all(axis=1)
+                choice = np.where(here[:, None], choice, np.nan)
+            if (cell := best_row(choice)) is not None:
+                title = describe_cell(grid, cell, rates) if each else "each optimizer's best cell"
+                own = [axis for axis in grid.axes if axis not in rates] if each else None
+                label = f"{name} ({text})" if (text := describe_cell(grid, cell, own)) else name
+                groups.setdefault(title, []).append(_pick(contest, name, cell, label))
+    return groups
+
+
+def ablation(contest: Contest, optimizer: str, axis: str) -> list[Pick]:
+    """Cells that differ only in `axis`: the longest such row and, among those, the best."""
+    graded = contest.graded(optimizer)
+    grid = graded.landscape.grid
+    cells = pd.DataFrame({"row": grid.slices([axis]), "merit": mean(graded.chooser.merit)}).dropna()
+    rows = cells.groupby("row")["merit"].agg(["size", "max"]).sort_values(["size", "max"])
+    if rows.empty or rows["size"].iloc[-1] < 2:
+        return []
+    chosen = cells.index[cells["row"] == rows.index[-1]]
+    return [_pick(contest, optimizer, cell, describe_cell(grid, cell, [axis])) for cell in chosen]
+
+
+def best_median_worst(contest: Contest, optimizer: str) -> list[Pick]:
+    """Among the cells with a trial that did not diverge, since only those have samples."""
+    graded = contest.graded(optimizer)
+    merit = mean(graded.choice)
+    cells = np.flatnonzero(~np.isnan(merit) & ~np.isnan(graded.landscape.merit).all(axis=1))
+    cells = cells[np.argsort(-merit[cells], kind="stable")]
+    places = {"best": 0, "median": len(cells) // 2, "worst": -1} if len(cells) else {}
+    return [_pick(contest, optimizer, cells[at], label) for label, at in places.items()]
+
+
+def by_seed(curves: Curves, rows: np.ndarray) -> pd.DataFrame:
+    """A column for each trial, at the steps that all of them have.
+
+    A mean over whichever trials are left would rise when the worst of them diverges.
+    """
+    return curves.of(rows).series().unstack("row").dropna()
+
+
+def band(curves: Curves, rows: np.ndarray, scale: Scale) -> pd.DataFrame:
+    """By step, the mean over these trials, and the lowest and highest of them."""
+    table = by_seed(curves, rows)
+    if table.empty:
+        return pd.DataFrame(columns=["mean", "low", "high"], dtype=float)
+    merit = scale.merit(table.to_numpy())
+    values = scale.score(merit)
+    columns = {"mean": scale.score(mean(merit)), "low": values.min(1), "high": values.max(1)}
+    return pd.DataFrame(columns, table.index)

@@ -1,0 +1,114 @@
+"""Several stores read as one. This is the only part of analysis that touches a file."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from robustness.analysis.curves import Curves
+from robustness.errors import InputError
+from robustness.store.folder import Location
+from robustness.store.store import Snapshot, Store
+from robustness.study.resolved import Method, Study, Task
+
+_LABELS = ["task", "optimizer", "params", "status"]
+_COLUMNS = ["trial_id", "seed", "score", "initial_score", "steps_done", *_LABELS]
+
+
+@dataclass(frozen=True)
+class Sources:
+    studies: list[Study]
+    snapshots: list[Snapshot]
+    tasks: dict[str, Task]
+    optimizers: dict[str, Method]
+    trials: pd.DataFrame
+    """The stores' rows, one store after another; `store` says whose each is."""
+
+    def curves(self, names: Collection[str], rows: np.ndarray | None = None) -> dict[str, Curves]:
+        """These metrics, of all trials or of those in `rows`."""
+        empty = (np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
+        pieces = {name: [empty] for name in names}
+        for snapshot, ids in self._by_store(rows):
+            lookup, own = pd.Index(ids), ids.index.to_numpy(np.int32)
+            for table in snapshot.metrics(names, None if rows is None else ids.tolist()):
+                for name in names:
+                    part = table.filter(pc.field("metric") == name)
+                    coded = part["trial_id"].combine_chunks().dictionary_encode()
+                    row = own[lookup.get_indexer(coded.dictionary.to_pandas())]
+                    step, value = (np.array(part[column]) for column in ("step", "value"))
+                    pieces[name].append((row[coded.indices.to_numpy()], step, value))
+        found = {}
+        for name in names:
+            row, step, value = map(np.concatenate, zip(*pieces.pop(name), strict=True))
+            found[name] = Curves(row, step, value, len(self.trials))
+        return found
+
+    def samples(self, rows: np.ndarray) -> dict[int, bytes]:
+        """The sample sheets of those among these trials that have one."""
+        found = {}
+        for snapshot, ids in self._by_store(rows):
+            sheets = snapshot.samples(ids.tolist())
+            found |= {row: sheets[name] for row, name in ids.items() if name in sheets}
+        return found
+
+    def _by_store(self, rows: np.ndarray | None) -> list[tuple[Snapshot, pd.Series]]:
+        trials = self.trials if rows is None else self.trials.iloc[np.unique(rows[rows >= 0])]
+        return [(self.snapshots[at], ids) for at, ids in trials.groupby("store")["trial_id"]]
+
+
+def read(locations: Sequence[Location]) -> Sources:
+    if not locations:
+        raise InputError("name at least one store to analyze")
+    stores = list({store.folder.uri: store for store in map(Store.open, locations)}.values())
+    _refuse_conflicts(stores)
+    snapshots = [store.snapshot() for store in stores]
+    table = pa.concat_tables(snapshot.trials.select(_COLUMNS) for snapshot in snapshots)
+    trials = table.to_pandas(categories=_LABELS)
+    trials["store"] = np.repeat(range(len(stores)), [len(s.trials) for s in snapshots])
+    tasks: dict[str, Task] = {}
+    optimizers: dict[str, Method] = {}
+    for store in stores:
+        for name, task in store.study.tasks.items():
+            metrics = task.metrics | tasks.get(name, task).metrics
+            tasks[name] = task.model_copy(update={"metrics": metrics})
+        optimizers |= store.study.optimizers
+    return Sources([store.study for store in stores], snapshots, tasks, optimizers, trials)
+
+
+def _refuse_conflicts(stores: list[Store]) -> None:
+    for at, later in enumerate(stores):
+        for earlier in stores[:at]:
+            if conflict := _conflict(earlier.study, later.study):
+                raise InputError(
+                    f"{earlier.folder} and {later.folder} cannot be analyzed together: {conflict}. "
+                    "Analyze them apart, or give one of the two another label"
+                )
+
+
+def _conflict(first: Study, second: Study) -> str | None:
+    for name in sorted(first.tasks.keys() & second.tasks.keys()):
+        one, other = first.tasks[name], second.tasks[name]
+        found = one.differences(other) or [
+            f"its {what} was {was} and is now {now}"
+            for what, was, now in [
+                ("workload", one.workload, other.workload),
+                ("score", _scoring(one), _scoring(other)),
+                ("scorer", one.scorer, other.scorer),
+            ]
+            if was != now
+        ]
+        if found:
+            return f"task {name!r} differs between them ({'; '.join(found)})"
+    for name in sorted(first.optimizers.keys() & second.optimizers.keys()):
+        was, now = (study.optimizers[name].code or "imported" for study in (first, second))
+        if was != now:
+            return f"optimizer {name!r} has other code in each ({was}; {now})"
+    return None
+
+
+def _scoring(task: Task) -> str:
+    metric = task.metrics[task.score]
+    return f"{task.score} ({metric.direction}{', log' if metric.log else ''})"

@@ -1,0 +1,157 @@
+"""The measures of each optimizer on one task, with intervals, and their ranking."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis import area, measures
+from robustness.analysis.heldout import best_row, chosen_mean, held_out
+from robustness.analysis.intervals import UNKNOWN, Estimate, held_out_interval, jackknife
+from robustness.analysis.landscape import State
+from robustness.analysis.quality import Contest, Graded
+from robustness.analysis.wording import describe_cell, describe_window
+
+DRAWS = (1, 5, 25)
+BEST_OF = [f"best_of_{n}" for n in DRAWS]
+MEASURES = ["good_share", "mean_regret", "diverged_share", "default_quality", "good_area", *BEST_OF]
+
+
+def weights(contest: Contest, optimizer: str) -> np.ndarray:
+    return contest.landscapes[optimizer].grid.weights * contest.plane.inside[optimizer]
+
+
+def best_of(graded: Graded, draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    choice = graded.selection and graded.selection.merit
+    return measures.best_of(draws, graded.quality, weights, choice)
+
+
+def _measure(contest: Contest, optimizer: str, good: float, graded: Graded) -> list[float]:
+    """In the order of MEASURES."""
+    landscape, weight = graded.landscape, weights(contest, optimizer)
+    diverged, scored = (
+        weight @ trials[:, graded.seeds].sum(axis=1)
+        for trials in (landscape.diverged, landscape.scored)
+    )
+    found = dict.fromkeys(MEASURES, np.nan)
+    found["diverged_share"] = diverged / scored if scored else np.nan
+    if contest.trained:
+        found["good_share"] = measures.good_share(graded.quality, weight, good)
+        found["mean_regret"] = measures.mean_regret(graded.quality, weight)
+        found |= zip(BEST_OF, best_of(graded, np.array(DRAWS), weight), strict=True)
+        if (default := landscape.grid.default) is not None:
+            found["default_quality"] = float(measures.mean(graded.quality[default]))
+        if boxes := contest.plane.boxes.get(optimizer):
+            found["good_area"] = area.good_area(graded, boxes, good)
+    return list(found.values())
+
+
+def replicates(
+    contest: Contest, optimizer: str, good: float, seeds: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    table = contest.replicates(optimizer, partial(_measure, contest, optimizer, good), seeds)
+    return dict(zip(MEASURES, table.T, strict=True))
+
+
+def estimate(contest: Contest, optimizer: str, measure: Callable[[Graded], Any]) -> Estimate:
+    seeds = int(contest.landscapes[optimizer].seeds.sum())
+    return jackknife(contest.replicates(optimizer, measure), seeds)
+
+
+def held_out_best(graded: Graded) -> np.ndarray:
+    return held_out(graded.merit, graded.choice)
+
+
+def window_area(contest: Contest) -> float:
+    return float(np.prod([np.log10(hi / lo) for lo, hi in contest.plane.area_window.values()]))
+
+
+def _row(contest: Contest, optimizer: str, good: float) -> dict[str, Any]:
+    graded, scale = contest.graded(optimizer), contest.scale
+    landscape, anchors = graded.landscape, graded.anchors
+    seeds = int(landscape.seeds.sum())
+    held, *bounds = scale.score(held_out_interval(held_out_best(graded)))
+    row: dict[str, Any] = {
+        "task": contest.name,
+        "optimizer": optimizer,
+        "best": float(scale.score(chosen_mean(graded.merit, graded.choice))),
+        **Estimate(held, *np.sort(bounds)).columns("best_heldout"),
+    }
+    for name, values in replicates(contest, optimizer, good).items():
+        found = jackknife(values, seeds) if seeds else UNKNOWN
+        if name == "default_quality" and (default := landscape.grid.default) is not None:
+            found = jackknife(values, int(landscape.scored[default].sum()))
+        row |= found.clipped(0, window_area(contest) if name == "good_area" else 1).columns(name)
+    boxes = contest.plane.boxes.get(optimizer)
+    has_area = boxes and not np.isnan(row["good_area"])
+    best = best_row(graded.choice)
+    comparable = optimizer in contest.plane.comparable
+    return row | {
+        "touches_edge": area.outline(graded, boxes, good).touches_edge
+        if boxes and has_area
+        else None,
+        "best_cell": "" if best is None else describe_cell(landscape.grid, best),
+        "metric": scale.name,
+        "s0": float(scale.score(anchors.untrained)),
+        "s_star": float(scale.score(anchors.best)),
+        "good_score": good_score(contest, good),
+        "window": describe_window(contest.plane.window) if comparable else "",
+        "seeds": seeds,
+        "cells": len(landscape.finished),
+        "cells_in_window": int(contest.plane.inside[optimizer].sum()),
+        "unfinished_cells": int((~landscape.finished).sum()),
+        "trials": int(landscape.scored.sum()),
+        "diverged": landscape.count(State.DIVERGED),
+        "failed": landscape.count(State.FAILED),
+        "unrun": landscape.count(State.UNRUN),
+        "unscored": landscape.count(State.UNSCORED),
+    }
+
+
+def good_score(contest: Contest, good: float) -> float:
+    """The raw score from which a trial counts as good."""
+    anchors = contest.anchors()
+    merit = anchors.untrained + good * (anchors.best - anchors.untrained)
+    return float(contest.scale.score(merit)) if contest.trained else np.nan
+
+
+def ranked_by(rows: pd.DataFrame) -> str:
+    """`good_area` where every ranked optimizer has one, and otherwise `good_share`."""
+    return "good_area" if len(rows) and rows["good_area"].notna().all() else "good_share"
+
+
+def summarize(contest: Contest, good: float) -> pd.DataFrame:
+    """A row for each optimizer, the most robust first."""
+    table = pd.DataFrame([_row(contest, name, good) for name in contest.landscapes])
+    rows = table[table["optimizer"].isin(contest.plane.comparable) & table["good_share"].notna()]
+    keys = pd.DataFrame({"size": -rows[ranked_by(rows)], "regret": rows["mean_regret"]}).round(9)
+    table["rank"] = keys.groupby(["size", "regret"]).ngroup().rank(method="min")
+    table = table.astype({"rank": "Int64", "touches_edge": "boolean"})
+    return table.sort_values("rank", kind="stable", ignore_index=True)
+
+
+def areas_by_slice(contest: Contest, good: float) -> list[dict[str, Any]]:
+    """`good_area` for each β, or whatever else varies outside the plane."""
+    rows = []
+    for name, boxes in contest.plane.boxes.items():
+        graded = contest.graded(name)
+        if not contest.trained or not graded.seeds.any():
+            continue
+        grid = graded.landscape.grid
+        others = [axis for axis in grid.axes if axis not in contest.plane.axes]
+        found = estimate(
+            contest, name, lambda g, b=boxes: measures.mean(area.areas(g.quality, b, good))
+        ).clipped(0, window_area(contest))
+        at_edge = boxes.total(measures.good_region(graded.quality, good) & boxes.on_edge) > 0
+        begun = boxes.total(graded.landscape.scored.any(axis=1)) > 0
+        for number, cell in zip(*np.unique(boxes.slices, return_index=True), strict=True):
+            own = Estimate(*(part[number] for part in found)) if begun[number] else UNKNOWN
+            rows.append(
+                {"task": contest.name, "optimizer": name}
+                | {"setting": describe_cell(grid, cell, others)}
+                | own.columns("good_area")
+                | {"touches_edge": bool(at_edge[number])}
+            )
+    return rows

@@ -1,0 +1,97 @@
+"""What is lost by tuning once for all tasks rather than for each (Adkins et al. 2024)."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis.heldout import best_row, chosen_mean, held_out
+from robustness.analysis.intervals import UNKNOWN, Estimate, jackknife
+from robustness.analysis.measures import mean
+from robustness.analysis.quality import Contest, Graded
+from robustness.analysis.wording import describe_cell
+
+_FIGURES = ["tuned_per_task", "tuned_once", "phi"]
+
+
+@dataclass(frozen=True)
+class Transfer:
+    optimizer: str
+    tasks: list[str]
+    seeds: int = 0
+    shared_cells: int = 0
+    cell: str = ""
+    plain: tuple[float, ...] = (np.nan,) * 3
+    """In the order of _FIGURES, as is `heldout`."""
+    heldout: tuple[Estimate, ...] = (UNKNOWN,) * 3
+
+
+def transfer(contests: list[Contest], optimizer: str, raw: bool = False) -> Transfer:
+    """`raw` takes merit for quality, which needs no task to have trained."""
+    contests = [
+        one
+        for one in contests
+        if optimizer in one.landscapes
+        and one.landscapes[optimizer].seeds.any()
+        and (one.trained or (raw and not np.isnan(one.anchors().untrained)))
+    ]
+    tasks = [one.name for one in contests]
+    if len(contests) < 2:
+        return Transfer(optimizer, tasks)
+    whole = [one.graded(optimizer) for one in contests]
+    shared = reduce(np.intersect1d, (g.landscape.grid.cells.index[g.eligible] for g in whole))
+    places = [g.landscape.grid.cells.index.get_indexer(shared) for g in whole]
+    seeds = reduce(np.intersect1d, (one.seeds[one.common_seeds(optimizer)] for one in contests))
+
+    def tables(graded: Graded) -> np.ndarray:
+        """What is scored and what is chosen on, stacked."""
+        both = [one.merit if raw else one.quality for one in (graded, graded.chooser)]
+        return np.where(graded.eligible[:, None], both, np.nan)
+
+    def pooled(each: list[np.ndarray]) -> np.ndarray:
+        return np.mean([table[:, at] for table, at in zip(each, places, strict=True)], axis=0)
+
+    def held(without: int | None) -> list[float]:
+        each = [tables(c.graded(optimizer, np.isin(c.seeds, seeds), without)) for c in contests]
+        per_task = float(np.mean([mean(held_out(*table)) for table in each]))
+        once = float(mean(held_out(*pooled(each))))
+        return [per_task, once, per_task - once]
+
+    means = [mean(tables(graded))[..., None] for graded in whole]
+    per_task = float(np.mean([chosen_mean(*table) for table in means]))
+    once = chosen_mean(*pooled(means))
+    best = best_row(pooled(means)[1])
+    deleted = sorted({seed for one in contests for seed in one.scored_seeds})
+    replicates = np.array([held(without) for without in [None, *deleted]])
+    heldout = [jackknife(column, len(seeds)) for column in replicates.T]
+    if not raw:
+        heldout[:2] = (one.clipped(0, 1) for one in heldout[:2])
+    return Transfer(
+        optimizer,
+        tasks,
+        len(seeds),
+        len(shared),
+        "" if best is None else describe_cell(whole[0].landscape.grid, places[0][best]),
+        (per_task, once, per_task - once),
+        tuple(heldout),
+    )
+
+
+def transfer_table(contests: list[Contest], optimizers: list[str], raw: bool) -> pd.DataFrame:
+    # Raw figures go back to the metric's own sign. `phi` stays a loss, whichever way is better.
+    signs = [contests[0].scale.sign if raw else 1] * 2 + [1]
+    rows = []
+    for name in optimizers:
+        found = transfer(contests, name, raw)
+        row = {"optimizer": name} | dict(
+            zip(_FIGURES, np.multiply(signs, found.plain), strict=True)
+        )
+        for figure, sign, estimate in zip(_FIGURES, signs, found.heldout, strict=True):
+            value, *bounds = sign * np.array(estimate)
+            row |= Estimate(value, *np.sort(bounds)).columns(f"{figure}_heldout")
+        rows.append(
+            row
+            | {"tasks": len(found.tasks), "shared_cells": found.shared_cells, "cell": found.cell}
+        )
+    return pd.DataFrame(rows)

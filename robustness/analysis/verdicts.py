@@ -1,0 +1,217 @@
+"""The four tests of a claim. Each says what it found and why, and none takes a side."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from robustness.analysis import area, measures, pairs
+from robustness.analysis.intervals import Estimate, jackknife
+from robustness.analysis.landscape import State
+from robustness.analysis.quality import Contest
+from robustness.analysis.transfer import transfer
+from robustness.analysis.wording import counted, describe_cell, interval, listing, number
+
+Verdict = Literal["supported", "refuted", "inconclusive"]
+FEWEST_SEEDS = 3
+MOST_PHI = 0.05
+LEAST_TUNED_ONCE = 0.8
+WINDOW_ONLY = "within this window only"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One interval, held against what the claim needs."""
+
+    name: str
+    estimate: Estimate
+    needs: str
+    verdict: Verdict
+    obstacle: str = ""
+    """Why the interval cannot decide, wherever it lies."""
+    scope: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} is {interval(*self.estimate)}, and must be {self.needs}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    figures: list[Figure] = field(default_factory=list)
+    lacking: list[str] = field(default_factory=list)
+    """Why a part of the claim has no figure at all."""
+    preface: str = ""
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {figure.verdict for figure in self.figures}
+        if "refuted" in verdicts:
+            return "refuted"
+        return "supported" if verdicts == {"supported"} and not self.lacking else "inconclusive"
+
+    @property
+    def scope(self) -> str:
+        scopes = [figure.scope for figure in self.figures if figure.verdict == self.verdict]
+        # Support needs every figure, but any one refutation that holds without limit is enough.
+        limited = all(scopes) if self.verdict == "refuted" else any(scopes)
+        return WINDOW_ONLY if limited and self.verdict != "inconclusive" else ""
+
+    @property
+    def reason(self) -> str:
+        obstacles = dict.fromkeys([*(f.obstacle for f in self.figures), *self.lacking])
+        sentences = " ".join(f"{part}." for part in [*self.figures, *obstacles] if part)
+        return f"{self.preface}: {sentences}" if self.preface else sentences
+
+
+def _verdict(met: bool, contradicted: bool, obstacle: str) -> Verdict:
+    if obstacle or not (met or contradicted):
+        return "inconclusive"
+    return "supported" if met else "refuted"
+
+
+def _few(seeds: int) -> str:
+    enough = seeds >= FEWEST_SEEDS
+    return "" if enough else f"A verdict needs {FEWEST_SEEDS} seeds, and this has {seeds}"
+
+
+def _running(contests: list[Contest]) -> str:
+    """Any trial yet to come may raise s*, and so lower every quality."""
+    unrun = sum(c.landscapes[name].count(State.UNRUN) for c in contests for name in c.reference)
+    if unrun:
+        return f"s* may still change, with {counted(unrun, 'trial')} yet to run"
+    return "No cell is finished" if any(c.provisional for c in contests) else ""
+
+
+def _unusable(contest: Contest, subject: str) -> Outcome | None:
+    if subject not in contest.landscapes or not contest.landscapes[subject].seeds.any():
+        return Outcome(lacking=[f"{subject} has no result on this task"])
+    return None if contest.trained else Outcome(lacking=["Nothing trained on this task"])
+
+
+def untuned(contest: Contest, subject: str, good: float) -> Outcome:
+    if unusable := _unusable(contest, subject):
+        return unusable
+    landscape = contest.landscapes[subject]
+    cell = landscape.grid.default
+    if cell is None or not landscape.scored[cell].any():
+        return Outcome(lacking=[f"No trial of {subject} has every hyperparameter at its default"])
+    seeds = int(landscape.scored[cell].sum())
+    found = jackknife(
+        contest.replicates(subject, lambda g: measures.mean(g.unclipped[cell])), seeds
+    )
+    met, contradicted = found.lo >= good - measures.ROUNDING, found.hi < good - measures.ROUNDING
+    obstacle = (
+        _few(seeds)
+        or ("" if landscape.finished[cell] else "The default cell is unfinished")
+        or ("" if contradicted and not contest.provisional else _running([contest]))
+    )
+    name = f"Unclipped quality at {describe_cell(landscape.grid, cell) or 'the defaults'}"
+    verdict = _verdict(met, contradicted, obstacle)
+    return Outcome([Figure(name, found, f"at least {number(good)}", verdict, obstacle)])
+
+
+def _present(contest: Contest, rivals: dict[str, list[str]]) -> tuple[list[str], list[str]]:
+    """The rivals' labels that have results here, and a sentence on the rivals that have none."""
+    scored = {name for name, one in contest.landscapes.items() if one.seeds.any()}
+    absent = [rival for rival, labels in rivals.items() if not scored & set(labels)]
+    labels = [label for labels in rivals.values() for label in labels if label in scored]
+    if not rivals:
+        return [], ["The subject is itself the rival"]
+    return labels, [f"This task has no result of {listing(absent)}"] if absent else []
+
+
+def wider(contest: Contest, subject: str, rivals: dict[str, list[str]], good: float) -> Outcome:
+    if unusable := _unusable(contest, subject):
+        return unusable
+    labels, lacking = _present(contest, rivals)
+    boxes, figures = contest.plane.boxes, []
+    if without := [name for name in [subject, *labels] if name not in boxes]:
+        lacking.append(f"An area needs a grid over the common window, unlike {listing(without)}'s")
+    for rival in labels:
+        seeds = contest.common_seeds(subject, rival)
+        if subject not in boxes or rival not in boxes:
+            continue
+        if not seeds.any():
+            lacking.append(f"{subject} and {rival} have no seed in common")
+            continue
+        found = pairs.area_difference(contest, subject, rival, good)
+        own, other = (
+            area.outline(contest.graded(name, seeds), boxes[name], good)
+            for name in (subject, rival)
+        )
+        unknown = own.unknown_area + other.unknown_area
+        margin = (own.border_area + other.border_area) / 2 + unknown
+        obstacle = _few(int(seeds.sum())) or _running([contest])
+        clear = margin + measures.ROUNDING
+        cause = "the grid's own error" + (" and its missing cells" if unknown else "")
+        figures.append(
+            Figure(
+                f"Its good area less that of {rival}, in decades²,",
+                found,
+                f"above {number(margin)} ({cause})",
+                _verdict(found.lo > clear, found.hi < -clear, obstacle),
+                obstacle,
+                WINDOW_ONLY if (other if found.value > 0 else own).touches_edge else "",
+            )
+        )
+    return Outcome(figures, lacking)
+
+
+def beats(contest: Contest, subject: str, rivals: dict[str, list[str]]) -> Outcome:
+    if unusable := _unusable(contest, subject):
+        return unusable
+    labels, lacking = _present(contest, rivals)
+    metric, figures = contest.scale.metric, []
+    for rival in labels:
+        if not (seeds := int(contest.common_seeds(subject, rival).sum())):
+            lacking.append(f"{subject} and {rival} have no seed in common")
+            continue
+        found = pairs.best_difference(contest, subject, rival)
+        # The one that is behind might yet win in a cell that it has not finished.
+        ahead, behind = (subject, rival) if found.value > 0 else (rival, subject)
+        unfinished = int((~contest.landscapes[behind].finished).sum())
+        obstacle = (
+            _few(seeds)
+            or (f"{behind} has {counted(unfinished, 'unfinished cell')}" if unfinished else "")
+            or ("" if contest.landscapes[ahead].finished.any() else f"{ahead} is unfinished")
+        )
+        unit = f"decades of {metric.label}" if metric.log else metric.label
+        verdict = _verdict(found.lo > 0, found.hi < 0, obstacle)
+        name = f"Its lead over {rival} in held-out best, in {unit},"
+        figures.append(Figure(name, found, "above 0", verdict, obstacle))
+    return Outcome(figures, lacking)
+
+
+def transfers(contests: list[Contest], subject: str) -> Outcome:
+    found = transfer(contests, subject)
+    if len(found.tasks) < 2:
+        return Outcome(lacking=[f"It needs two tasks that trained, and has {len(found.tasks)}"])
+    _, once, phi = found.heldout
+    if np.isnan(phi.value):
+        shared = "seed" if found.shared_cells else "finished cell"
+        return Outcome(lacking=[f"The tasks have no {shared} of {subject} in common"])
+    used = [one for one in contests if one.name in found.tasks]
+    unfinished = sum(int((~one.landscapes[subject].finished).sum()) for one in used)
+    obstacle = (
+        _few(found.seeds)
+        or _running(used)
+        or (f"{subject} has {counted(unfinished, 'unfinished cell')}" if unfinished else "")
+    )
+    return Outcome(
+        [
+            Figure(
+                f"Held-out phi over {listing(found.tasks)}",
+                phi,
+                f"at most {MOST_PHI}",
+                _verdict(phi.hi <= MOST_PHI, phi.lo > MOST_PHI, obstacle),
+                obstacle,
+            ),
+            Figure(
+                "Held-out quality when tuned once",
+                once,
+                f"at least {LEAST_TUNED_ONCE}",
+                _verdict(once.lo >= LEAST_TUNED_ONCE, once.hi < LEAST_TUNED_ONCE, obstacle),
+                obstacle,
+            ),
+        ]
+    )

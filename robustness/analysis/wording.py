@@ -1,0 +1,57 @@
+"""How numbers, cells and windows are written, the same in sentences, tables and figures."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from robustness.analysis.landscape import Grid
+
+_SYMBOLS = {"gamma": "γ", "lambda": "λ", "beta": "β", "delta": "δ"}
+NOTHING = "–"
+
+
+def symbol(name: str) -> str:
+    return _SYMBOLS.get(name, name)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None or math.isnan(value):
+        return NOTHING
+    # Going through float writes 1500 rather than 1.5e+03.
+    text = f"{float(f'{value:.{digits}g}') + 0.0:.{max(digits, 6)}g}"
+    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def interval(value: float, lo: float, hi: float) -> str:
+    bounds = "" if math.isnan(lo) else f" [{number(lo)}, {number(hi)}]"
+    return number(value) + bounds
+
+
+def setting(value: Any, digits: int = 4) -> str:
+    if isinstance(value, str):
+        return value
+    return "none" if math.isnan(value) else number(value, digits)
+
+
+def describe_cell(grid: Grid, cell: int, names: Sequence[str] | None = None) -> str:
+    """A cell's values of `names`, or else of the rates and whatever varies."""
+    if names is None:
+        rates = [name for name in ("gamma", "lambda") if name in grid.cells]
+        names = list(dict.fromkeys([*rates, *grid.axes]))
+    return ", ".join(f"{symbol(name)} = {setting(grid.cells[name].iloc[cell])}" for name in names)
+
+
+def describe_window(window: Mapping[str, tuple[float, float]]) -> str:
+    return ", ".join(
+        f"{symbol(name)} from {setting(low)} to {setting(high)}"
+        for name, (low, high) in window.items()
+    )
+
+
+def listing(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

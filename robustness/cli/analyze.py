@@ -1,0 +1,58 @@
+"""`robustness analyze`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from robustness.report import Report
+
+
+def analyze(
+    stores: Annotated[list[str], Argument(metavar="DIR...", help="Stores, analyzed as one.")],
+    out: Annotated[str, Option(metavar="REPORT", help="The folder or URI to write into.")],
+    metric: Annotated[
+        str | None, Option(help="Score on this metric, in the tasks that have it.")
+    ] = None,
+    at_step: Annotated[int | None, Option(help="Score at this step, not at the end.")] = None,
+    good: Annotated[float, Option(help="The quality from which a trial is good.")] = 0.9,
+    subject: Annotated[
+        str | None, Option(help="The optimizer that is put to the claims, in place of AdaFM.")
+    ] = None,
+    select_on: Annotated[
+        str | None, Option(help="Choose cells on this metric, such as val_auc.")
+    ] = None,
+    x: Annotated[str | None, Option("--x", help="The hyperparameter drawn across.")] = None,
+    y: Annotated[str | None, Option("--y", help="The hyperparameter drawn upwards.")] = None,
+    normalize: Annotated[
+        str, Option(metavar="quality|none", help="'none' puts raw scores in transfer.csv.")
+    ] = "quality",
+) -> None:
+    """Write heatmaps, measures and verdicts. The study may still be running."""
+    from robustness import report
+
+    show(
+        report.analyze(
+            stores,
+            out,
+            metric=metric,
+            at_step=at_step,
+            good=good,
+            subject=subject,
+            select_on=select_on,
+            x=x,
+            y=y,
+            normalize=normalize,
+        )
+    )
+
+
+def show(result: "Report") -> None:
+    """Print the ranking, the verdicts, the warnings and where the page is."""
+    from rich.console import Console
+
+    from robustness.report.terminal import print_findings
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    print_findings(result.findings, console)
+    console.print(f"Report: {result.page}", soft_wrap=True)

@@ -1,0 +1,86 @@
+"""A task's result in plain words, for the page and the terminal alike."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from robustness.analysis import summary
+from robustness.analysis.claims import Claim
+from robustness.analysis.findings import Findings
+from robustness.analysis.wording import describe_cell, describe_window, listing, number
+from robustness.report.tables import HEADINGS
+
+NO_SUBJECT = (
+    "No claim was tested, since AdaFM is not among the optimizers; name one with --subject."
+)
+
+
+def ranking(findings: Findings, task: str) -> str:
+    rows = findings.rows(task).dropna(subset="rank")
+    if not findings.contests.main[task].trained:
+        return "Nothing trained, so nothing is ranked."
+    if len(rows) < 2:
+        return "There is only one optimizer to rank." if len(rows) else "Nothing is ranked."
+    measure = summary.ranked_by(rows)
+    first, *rest = rows["optimizer"]
+    order = ", ".join(
+        f"{rank}. {name}" for rank, name in zip(rows["rank"], rows["optimizer"], strict=True)
+    )
+    text = f"By {HEADINGS[measure]}, then mean regret: {order}."
+    leads = findings.differences.set_index(["task", "measure", "optimizer", "other"])
+    lowest = {
+        name: leads["difference_lo"].get((task, measure, first, name), np.nan) for name in rest
+    }
+    if np.isnan([*lowest.values()]).all():
+        return f"{text} Without two seeds in common, this order may be chance."
+    if unclear := [name for name, lo in lowest.items() if not lo > 1e-9]:
+        return f"{text} The seeds do not separate {first} from {listing(unclear)}."
+    return f"{text} The lead of {first} over each of the others is beyond the noise of the seeds."
+
+
+def yardstick(findings: Findings, task: str) -> str:
+    """s₀, s*, who set it, what counts as good, and the window."""
+    contest, good = findings.contests.main[task], findings.contests.question.good
+    anchors, scale, plane = contest.anchors(), contest.scale, contest.plane
+    parts = []
+    if anchors.setter:
+        name, cell = anchors.setter
+        where = describe_cell(contest.landscapes[name].grid, cell)
+        start = "the worst finite score" if anchors.from_worst else "untrained"
+        end = "the best" if np.isnan(anchors.gain.lo) else "the best, on held-out seeds"
+        parts.append(
+            f"s₀ = {number(scale.score(anchors.untrained), 4)} ({start}) and "
+            f"s* = {number(scale.score(anchors.best), 4)} ({end}; {name} leads"
+            f"{f' at {where}' if where else ''})."
+        )
+    if contest.trained:
+        threshold = number(summary.good_score(contest, good), 4)
+        parts.append(
+            f"A trial is good at {threshold} or {'more' if scale.sign > 0 else 'less'} "
+            f"(quality {number(good)})."
+        )
+    if contest.selection:
+        parts.append(f"Cells are chosen on {contest.selection.scale.metric.label}.")
+    if findings.contests.question.reference:
+        parts.append(f"Only {listing(contest.reference or ['no optimizer'])} may set s*.")
+    if plane.window:
+        parts.append(f"Common window: {describe_window(plane.window)}.")
+    if plane.area_window:
+        zeros = plane.area_window != plane.window
+        own = f" without zero rates ({describe_window(plane.area_window)})" if zeros else ""
+        parts.append(f"Its area{own} is {number(summary.window_area(contest))} decades².")
+    return " ".join(parts)
+
+
+def other_readings(claim: Claim) -> str:
+    readings = defaultdict(list)
+    for reading, outcome in claim.variants.items():
+        readings[outcome.verdict].append(reading)
+    return " ".join(f"{verdict.capitalize()} {listing(its)}." for verdict, its in readings.items())
+
+
+def tests_made(findings: Findings) -> str:
+    return (
+        f"Unadjusted tests at 95%, with the other readings: {findings.tests}. "
+        "Intervals are over seeds, and hold for these data and this grid."
+    )

@@ -1,0 +1,94 @@
+"""From stores to a written report."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from robustness.analysis import sources
+from robustness.analysis.findings import Findings, find
+from robustness.analysis.question import Question
+from robustness.report import page, tables
+from robustness.report.gallery import draw
+from robustness.report.output import Output
+from robustness.store.folder import Location
+
+PAGE = "index.html"
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    findings: Findings
+    page: str
+    """The location of index.html."""
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return self.findings.summary
+
+    @property
+    def transfer(self) -> pd.DataFrame:
+        return self.findings.transfer
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        return self.findings.differences
+
+    @property
+    def claims(self) -> list[dict[str, Any]]:
+        return [claim.record() for claim in self.findings.claims]
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.findings.warnings
+
+    def __repr__(self) -> str:
+        return f"Report({self.page!r})"
+
+
+def analyze(
+    stores: Location | Sequence[Location],
+    out: Location,
+    *,
+    metric: str | None = None,
+    at_step: int | None = None,
+    good: float = 0.9,
+    subject: str | None = None,
+    select_on: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    normalize: str = "quality",
+    reference: Collection[str] | None = None,
+) -> Report:
+    """Measure the trials in `stores`, and write the report into the folder `out`.
+
+    The options are those of `robustness analyze`. `reference` names the optimizers that set s₀ and
+    s*, by default all. Raises InputError, before anything is written, if the input is wrong.
+    """
+    setters = tuple(reference) if reference else None
+    question = Question(metric, at_step, good, subject, select_on, x, y, normalize, setters)
+    locations = [stores] if isinstance(stores, str | os.PathLike) else list(stores)
+    output = Output(out)
+    findings = find(sources.read(locations), question)
+    report = Report(findings, f"{output.folder}/{PAGE}")
+    plates = draw(findings)
+    claims = {"subject": findings.subject, "good": good, "tests": findings.tests}
+    texts = {
+        "summary.csv": tables.csv(findings.summary),
+        "transfer.csv": tables.csv(findings.transfer),
+        "differences.csv": tables.csv(findings.differences),
+        "areas.csv": tables.csv(findings.areas),
+        "importance.csv": tables.csv(findings.importance),
+        "summary.tex": tables.latex(findings),
+        "claims.json": json.dumps(claims | {"claims": report.claims}, indent=1) + "\n",
+        PAGE: page.render(findings, plates),
+    }
+    output.replace(
+        {f"figures/{plate.name}.png": plate.png for plate in plates}
+        | {f"figures/{plate.name}.pdf": plate.pdf for plate in plates}
+        | {name: text.encode() for name, text in texts.items()}
+    )
+    return report

@@ -1,0 +1,151 @@
+"""Charts of the measures: by threshold, by tuning budget, by hyperparameter and by task."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from robustness.analysis import area, measures, profiles
+from robustness.analysis.intervals import Estimate
+from robustness.analysis.quality import Contest
+from robustness.analysis.wording import describe_cell, number, symbol
+from robustness.report import panels
+from robustness.report.plate import Drawing, Look, chart, legend_below, looks, plain_ticks, wrap
+
+
+def _profile(
+    contest: Contest,
+    title: str,
+    styles: dict[str, Look],
+    along: np.ndarray,
+    measure: Callable[[Contest, str], Estimate],
+) -> tuple[Axes, dict[str, Artist]]:
+    ax = chart(1, 1, title, len(contest.landscapes))[1].item()
+    entries: dict[str, Artist] = {}
+    for name in contest.landscapes:
+        value, lo, hi = measure(contest, name)
+        if not np.isnan(value).all():
+            (entries[name],) = ax.plot(along, value, **styles[name])
+            ax.fill_between(along, lo, hi, color=styles[name]["color"], alpha=0.15, linewidth=0)
+    return ax, entries
+
+
+def thresholds(contest: Contest, title: str, styles: dict[str, Look], good: float) -> Drawing:
+    ax, entries = _profile(contest, title, styles, profiles.THRESHOLDS, profiles.share_by_threshold)
+    ax.axvline(good, color="#777777", linewidth=0.6)
+    ax.set(xlabel="quality from which a trial is good", ylabel="good share", xlim=(0, 1))
+    ax.set_ylim(bottom=0)
+    return Drawing(
+        legend_below(ax, entries),
+        "Good share against the threshold",
+        f"The share of trials that reach each quality, with 95% intervals. The upright line is at "
+        f"{number(good)}. Where curves cross, the ranking depends on the threshold.",
+    )
+
+
+def best_of_n(contest: Contest, title: str, styles: dict[str, Look]) -> Drawing:
+    ax, entries = _profile(contest, title, styles, profiles.DRAWS, profiles.best_by_draws)
+    ax.set(xscale="log", xlabel="N, cells tried at random", ylabel="expected best quality")
+    ax.set(xticks=[1, 2, 5, 10, 25, 50, 100], xlim=(1, profiles.DRAWS[-1]), ylim=(0, 1.02))
+    plain_ticks(ax.xaxis)
+    return Drawing(
+        legend_below(ax, entries),
+        "Best of N",
+        "The quality to expect from the best of N cells drawn at random, with 95% intervals.",
+    )
+
+
+def importance(rows: pd.DataFrame, title: str, styles: dict[str, Look]) -> Drawing:
+    names = rows["optimizer"].unique().tolist()
+    ax = chart(1, 1, title, len(names))[1].item()
+    *axes, interaction = rows["axis"].drop_duplicates(keep="last")
+    places = rows["axis"].map({axis: at for at, axis in enumerate([*axes, interaction])})
+    width = 0.8 / len(names)
+    entries: dict[str, Artist] = {}
+    for at, (name, own) in enumerate(rows.groupby("optimizer", sort=False)):
+        x = places[own.index] - 0.4 + (at + 0.5) * width
+        entries[name] = ax.bar(x, own["importance"], width, color=styles[name]["color"])[0]
+        ax.vlines(x, own["importance_lo"], own["importance_hi"], color="black", linewidth=0.8)
+    labels = [wrap(symbol(axis), max(6, 56 // (len(axes) + 1))) for axis in [*axes, interaction]]
+    ax.set_xticks(range(len(labels)), labels)
+    ax.set(ylabel="share of variance in quality", ylim=(0, 1))
+    estimated = rows["optimizer"][rows["method"] != "exact"].unique()
+    return Drawing(
+        legend_below(ax, entries),
+        "Importance",
+        "The share of the variance in cell quality that each hyperparameter explains alone; the "
+        "rest is their interaction. "
+        + (
+            f"Estimated by Optuna's fANOVA, with no interval, where the grid is not full: "
+            f"{', '.join(estimated)}."
+            if len(estimated)
+            else "Exact on these full grids, with 95% intervals."
+        ),
+    )
+
+
+def regions(contests: list[Contest], good: float) -> Drawing | None:
+    """For each optimizer, its good region on every task, in one plane."""
+    contests = [one for one in contests if one.trained and one.plane.boxes]
+    contests = [one for one in contests if one.plane.axes == contests[0].plane.axes]
+    names = [name for one in contests for name in one.plane.boxes]
+    names = [name for name in dict.fromkeys(names) if names.count(name) > 1]
+    if not names:
+        return None
+    columns = min(len(names), 2 if len(names) == 4 else 3)
+    title = "How the good region moves between tasks"
+    figure, axes = chart(math.ceil(len(names) / columns), columns, title, len(contests))
+    styles = looks([one.name for one in contests])
+    for name, ax in zip(names, axes.flat, strict=False):
+        settings = {
+            one.name: _region(ax, one, name, good, styles[one.name])
+            for one in contests
+            if name in one.plane.boxes
+        }
+        shown = "; ".join(f"{task}: {text}" for task, text in settings.items() if text)
+        ax.set(xscale="log", yscale="log", title=f"{wrap(name, 40, 1)}\n{wrap(shown, 44)}".strip())
+        for axis, label in zip((ax.xaxis, ax.yaxis), contests[0].plane.axes, strict=True):
+            low, high = np.transpose([one.plane.area_window[label] for one in contests])
+            ax.set(**{f"{axis.axis_name}lim": (low.min(), high.max())})
+            axis.set_label_text(wrap(symbol(label), 30, 1))
+            plain_ticks(axis)
+        sns.despine(ax=ax, top=False, right=False)
+    for ax in axes.flat[len(names) :]:
+        ax.remove()
+    legend_below(axes.flat[0], {task: Line2D([], [], **look) for task, look in styles.items()})
+    return Drawing(
+        figure,
+        title,
+        "The cells that are good on at least half of their seeds, on each task that trained. Where "
+        "the regions overlap, one setting serves those tasks. An empty panel has no good cell.",
+    )
+
+
+def _region(ax: Axes, contest: Contest, optimizer: str, good: float, look: Look) -> str:
+    """Draws the region in the slice where it is largest, and names that slice."""
+    graded, boxes = contest.graded(optimizer), contest.plane.boxes[optimizer]
+    chosen = boxes.slices == area.outline(graded, boxes, good).slice
+    region = measures.good_region(graded.quality, good) & chosen
+    for panel in panels.by_slice(contest, optimizer):
+        across, up = (np.asarray(levels) > 0 for levels in panel.levels)
+        inside = (region[panel.cells] & (panel.cells >= 0))[np.ix_(up, across)]
+        if inside.any():
+            xs, ys = (_sides(np.asarray(levels[levels > 0])) for levels in panel.levels)
+            fill = np.ma.masked_array(np.ones(inside.shape), ~inside)
+            ax.pcolormesh(
+                xs, ys, fill, cmap=sns.blend_palette([look["color"]] * 2, as_cmap=True), alpha=0.25
+            )
+            ax.add_collection(LineCollection([*panels.outline(inside, xs, ys)], zorder=3, **look))
+    grid = graded.landscape.grid
+    others = [axis for axis in grid.axes if axis not in contest.plane.axes]
+    return describe_cell(grid, int(chosen.argmax()), others) if region.any() else ""
+
+
+def _sides(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values[:1], np.sqrt(values[:-1] * values[1:]), values[-1:]])

@@ -1,0 +1,176 @@
+"""How training went: learning curves, step ratios, trajectories and the δ ablation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from robustness.analysis import showcase
+from robustness.analysis.contests import GRAD_EVALS, Contests
+from robustness.analysis.curves import Curves
+from robustness.analysis.quality import Contest
+from robustness.analysis.scale import Scale
+from robustness.analysis.showcase import Pick
+from robustness.analysis.wording import describe_cell
+from robustness.report.output import file_name
+from robustness.report.plate import Drawing, Look, chart, legend_below, plain_ticks, wrap
+from robustness.study.resolved import Metric
+
+_RATIO = Scale("step_ratio", Metric(label="effective step ratio, x over y", log=True))
+_COORDINATES = ("x1", "x2", "y1", "y2")
+_BANDS = "The line is the mean over seeds and the band their range; × is where a seed diverged."
+# An axis stops this many decades, or spans of improvement, beyond the start on the bad side.
+_BLOW_UP = 4
+
+
+class Dynamics:
+    """The figures that follow a few cells of one task through their steps."""
+
+    def __init__(
+        self, contests: Contests, contest: Contest, title: str, styles: dict[str, Look]
+    ) -> None:
+        self.contest, self.title, self.styles = contest, title, styles
+        self.groups = showcase.best_cells(contest)
+        self.ablations = {
+            name: picks
+            for name, landscape in contest.landscapes.items()
+            if "delta" in landscape.grid.axes
+            and (picks := showcase.ablation(contest, name, "delta"))
+        }
+        groups = [*self.groups.values(), *self.ablations.values()]
+        rows = np.concatenate([np.empty(0, int), *(p.rows for picks in groups for p in picks)])
+        self.curves = contests.sources.curves([_RATIO.name, *_COORDINATES], rows)
+        for name in (contest.scale.name, GRAD_EVALS):
+            self.curves[name] = contests.curves[name].of(rows)
+
+    def drawings(self) -> Iterator[tuple[str, Drawing]]:
+        if self._has(self.contest.scale.name):
+            yield "curves", self._learning()
+            for name, picks in self.ablations.items():
+                yield f"delta_{file_name(name)}", self._ablation(name, picks)
+        if self._has(_RATIO.name):
+            yield "step-ratio", self._ratio()
+        if self._has("x1") and self._has("y1"):
+            yield "trajectories", self._trajectories()
+
+    def _has(self, metric: str) -> bool:
+        return len(self.curves[metric].steps()) > 1
+
+    def _keys(self) -> dict[str, Artist]:
+        return {
+            pick.label: Line2D([], [], **self.styles[pick.optimizer])
+            for picks in self.groups.values()
+            for pick in picks
+        }
+
+    def _plot(
+        self, ax: Axes, scale: Scale, lines: list[tuple[Pick, Look]], cost: Curves | None = None
+    ) -> None:
+        bands = []
+        for pick, look in lines:
+            band = showcase.band(self.curves[scale.name], pick.rows, scale)
+            if cost is not None:
+                spent = showcase.by_seed(cost, pick.rows).mean(axis=1)
+                band = band.set_axis(spent.reindex(band.index))
+            # Beyond these, a log axis overflows while it looks for its ticks.
+            band = band.clip(1e-100 if scale.metric.log else -1e100, 1e100)
+            if len(band):
+                bands.append(band)
+                ax.plot(band.index, band["mean"], marker="." if len(band) < 12 else "", **look)
+                ax.fill_between(
+                    band.index, band["low"], band["high"], color=look["color"], alpha=0.18, lw=0
+                )
+                if pick.diverged:
+                    ax.plot(band.index[-1], band["mean"].iloc[-1], "x", color=look["color"])
+        ax.set(xlabel="steps" if cost is None else "gradient evaluations")
+        ax.set(ylabel=wrap(scale.metric.label, 34))
+        ax.locator_params("x", nbins=5)
+        if bands and scale.metric.log:
+            ax.set_yscale("log")
+        if bands and scale.metric.direction:
+            _cut_blow_ups(ax, scale, bands)
+        if bands and scale.metric.log:
+            plain_ticks(ax.yaxis)
+
+    def _lines(self, picks: list[Pick]) -> list[tuple[Pick, Look]]:
+        return [(pick, self.styles[pick.optimizer]) for pick in picks]
+
+    def _learning(self) -> Drawing:
+        costs = [None, self.curves[GRAD_EVALS]] if self._has(GRAD_EVALS) else [None]
+        keys = self._keys()
+        _, axes = chart(len(self.groups), len(costs), self.title, len(keys))
+        for row, (title, picks) in zip(axes, self.groups.items(), strict=True):
+            for ax, cost in zip(row, costs, strict=True):
+                self._plot(ax, self.contest.scale, self._lines(picks), cost)
+                ax.set_title(title)
+        caption = f"{_BANDS} A best cell is chosen on these same seeds, which flatters it."
+        return Drawing(legend_below(axes.flat[0], keys), "Learning curves", caption)
+
+    def _ratio(self) -> Drawing:
+        keys = self._keys()
+        _, axes = chart(1, len(self.groups), self.title, len(keys))
+        for ax, (title, picks) in zip(axes.flat, self.groups.items(), strict=True):
+            self._plot(ax, _RATIO, self._lines(picks))
+            ax.set_title(title)
+        caption = f"The step size that x in fact takes, divided by that of y. {_BANDS}"
+        return Drawing(legend_below(axes.flat[0], keys), "Effective step ratio", caption)
+
+    def _ablation(self, optimizer: str, picks: list[Pick]) -> Drawing:
+        grid = self.contest.landscapes[optimizer].grid
+        held = [n for n in dict.fromkeys(["gamma", "lambda", *grid.axes]) if n in grid.cells]
+        setting = describe_cell(grid, picks[0].cell, [name for name in held if name != "delta"])
+        colours = sns.color_palette("viridis", len(picks))
+        lines = [(pick, {"color": colour}) for pick, colour in zip(picks, colours, strict=True)]
+        scales = [self.contest.scale, *([_RATIO] if self._has(_RATIO.name) else [])]
+        _, axes = chart(1, len(scales), f"{self.title}: {optimizer}", len(picks) // 2)
+        for ax, scale in zip(axes.flat, scales, strict=True):
+            self._plot(ax, scale, lines)
+            ax.set_title(wrap(setting, 40))
+        keys: dict[str, Artist] = {pick.label: Line2D([], [], **look) for pick, look in lines}
+        caption = f"Cells that differ only in δ. {_BANDS}"
+        return Drawing(legend_below(axes.flat[0], keys), f"δ ablation of {optimizer}", caption)
+
+    def _trajectories(self) -> Drawing:
+        planes = [("x1", "x2"), ("y1", "y2")] if self._has("x2") else [("x1", "y1")]
+        keys = self._keys()
+        _, axes = chart(len(self.groups), len(planes), self.title, len(keys))
+        for row, (title, picks) in zip(axes, self.groups.items(), strict=True):
+            for ax, plane in zip(row, planes, strict=True):
+                self._paths(ax, picks, plane)
+                ax.set(title=title, xlabel=plane[0], ylabel=plane[1])
+        caption = (
+            "The first seed's path, joining its evaluations from the ring to the dot. The axes fit "
+            "the paths that ended better than they began; the others may leave the picture."
+        )
+        return Drawing(legend_below(axes.flat[0], keys), "Trajectories", caption)
+
+    def _paths(self, ax: Axes, picks: list[Pick], plane: tuple[str, str]) -> None:
+        improved = []
+        for pick, look in self._lines(picks):
+            each = [showcase.by_seed(self.curves[name], pick.rows[:1]) for name in plane]
+            path = pd.concat(each, axis=1).dropna().to_numpy().clip(-1e100, 1e100)
+            if path.size and path.shape[1] == 2:
+                ax.plot(*path.T, linewidth=1, **look)
+                ax.plot(*path[0], "o", mfc="none", mec="black")
+                ax.plot(*path[-1], "x" if pick.diverged else "o", color=look["color"], ms=4)
+                landscape = self.contest.landscapes[pick.optimizer]
+                trial = pick.cell, landscape.scored[pick.cell].argmax()
+                if landscape.merit[trial] > landscape.untrained[trial]:
+                    improved.append(path)
+        if improved:
+            points = np.concatenate(improved)
+            room = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 8, 1)
+            xlim, ylim = np.transpose([points.min(axis=0) - room, points.max(axis=0) + room])
+            ax.set(xlim=xlim, ylim=ylim)
+
+
+def _cut_blow_ups(ax: Axes, scale: Scale, bands: list[pd.DataFrame]) -> None:
+    merit = scale.merit(np.concatenate([band.to_numpy().ravel() for band in bands]))
+    start = min(scale.merit(band["mean"].to_numpy()[:1]).item() for band in bands)
+    limit = start - _BLOW_UP * (1 if scale.metric.log else merit.max() - start)
+    if merit.min() < limit < start:
+        ax.set_ylim(*np.sort(scale.score([limit, merit.max() + (merit.max() - limit) / 20])))

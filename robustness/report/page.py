@@ -1,0 +1,33 @@
+"""The report as one HTML file that needs nothing else."""
+
+import base64
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from robustness.analysis.findings import Findings
+from robustness.report import answers, tables
+from robustness.report.hover import cell_data
+from robustness.report.plate import Plate
+
+
+def render(findings: Findings, plates: list[Plate]) -> str:
+    environment = Environment(
+        loader=PackageLoader("robustness.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    contests = findings.contests
+    return environment.get_template("page.html").render(
+        name=" + ".join(dict.fromkeys(study.name for study in contests.sources.studies)),
+        findings=findings,
+        question=contests.question,
+        tasks=list(contests.main),
+        plates=plates,
+        answers=answers,
+        tables=tables,
+        data=cell_data(findings) | {"panels": {plate.name: plate.panels for plate in plates}},
+    )

@@ -1,0 +1,107 @@
+"""Which cells go into which panel of a heatmap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis.landscape import Grid
+from robustness.analysis.measures import mean
+from robustness.analysis.plane import choose_axes, is_grid
+from robustness.analysis.quality import Contest
+from robustness.analysis.wording import describe_cell, listing, symbol
+
+FEW_SLICES = 4
+
+
+@dataclass(frozen=True)
+class Panel:
+    optimizer: str
+    setting: str
+    axes: list[str]
+    cells: np.ndarray
+    """A lattice of cell numbers, indexed [y, x], with -1 for a hole; or a list, for a scatter."""
+    levels: list[pd.Index]
+    """The lattice's values along x and along y."""
+
+    @property
+    def is_scatter(self) -> bool:
+        return self.cells.ndim == 1
+
+
+def own_axes(contest: Contest, optimizer: str) -> list[str]:
+    """The task's axes, unless this optimizer's hyperparameters go by other names."""
+    grid = contest.landscapes[optimizer].grid
+    shared = [name for name in contest.plane.axes if name in grid.cells]
+    if len(shared) == len(contest.plane.axes):
+        return shared
+    return choose_axes([grid], *shared)
+
+
+def slice_count(contest: Contest, optimizer: str) -> int:
+    grid, axes = contest.landscapes[optimizer].grid, own_axes(contest, optimizer)
+    return int(grid.slices(axes).max()) + 1 if is_grid(grid, axes) else 1
+
+
+def by_slice(contest: Contest, optimizer: str) -> list[Panel]:
+    """A panel for each β, or whatever else varies outside the two axes."""
+    grid, axes = contest.landscapes[optimizer].grid, own_axes(contest, optimizer)
+    others = [name for name in grid.axes if name not in axes]
+    if not is_grid(grid, axes):
+        setting = f"any {listing(map(symbol, others))}" if others else ""
+        return [Panel(optimizer, setting, axes, np.arange(len(grid.cells)), [])]
+    slices = grid.slices(axes)
+    return [
+        panel
+        for cells in pd.Series(slices).groupby(slices).indices.values()
+        for panel in _lattices(grid, optimizer, describe_cell(grid, cells[0], others), axes, cells)
+    ]
+
+
+def overview(contest: Contest, optimizer: str) -> list[Panel]:
+    """`by_slice`, or where that is too many, the best slice at each point."""
+    if slice_count(contest, optimizer) <= FEW_SLICES:
+        return by_slice(contest, optimizer)
+    graded, axes = contest.graded(optimizer), own_axes(contest, optimizer)
+    grid = graded.landscape.grid
+    others = [name for name in grid.axes if name not in axes]
+    merit = np.nan_to_num(mean(graded.chooser.merit), nan=-np.inf)
+    alive = ~np.isnan(graded.landscape.merit).all(axis=1)
+    best_first = np.lexsort((~alive, -merit, ~graded.eligible))
+    cells = best_first[~pd.Series(grid.slices(others)[best_first]).duplicated()]
+    return _lattices(grid, optimizer, f"best over {listing(map(symbol, others))}", axes, cells)
+
+
+def _lattices(
+    grid: Grid, optimizer: str, setting: str, axes: list[str], cells: np.ndarray
+) -> list[Panel]:
+    def lattice(members: np.ndarray) -> Panel:
+        coded = [
+            pd.factorize(grid.cells[name].iloc[members], sort=True, use_na_sentinel=False)
+            for name in axes
+        ]
+        coded += [(np.zeros(len(members), int), pd.Index([""]))] * (2 - len(axes))
+        (across, xs), (up, ys) = coded
+        table = np.full((len(ys), len(xs)), -1)
+        table[up, across] = members
+        return Panel(optimizer, setting, axes, table, [xs, ys])
+
+    whole = lattice(cells)
+    if (whole.cells >= 0).all() or not grid.blocks:
+        return [whole]
+    # A coarse block and a fine one each get a panel, rather than share one full of stripes.
+    points = grid.slices([name for name in grid.axes if name not in axes])
+    parts = {tuple(cells[np.isin(points[cells], points[block])]) for block in grid.blocks}
+    kept = [part for part in parts if part and not any(set(part) < set(other) for other in parts)]
+    rest = tuple(np.setdiff1d(cells, [cell for part in kept for cell in part]))
+    return [lattice(np.array(part)) for part in [*sorted(kept), rest] if part]
+
+
+def outline(region: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """The segments that bound `region`, a lattice whose cells have the sides `xs` and `ys`."""
+    padded = np.pad(region, 1)
+    up, across = np.nonzero(padded[1:-1, 1:] != padded[1:-1, :-1])
+    upright = np.column_stack([xs[across], ys[up], xs[across], ys[up + 1]])
+    up, across = np.nonzero(padded[1:, 1:-1] != padded[:-1, 1:-1])
+    level = np.column_stack([xs[across], ys[up], xs[across + 1], ys[up]])
+    return np.concatenate([upright, level]).reshape(-1, 2, 2)

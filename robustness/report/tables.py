@@ -1,0 +1,100 @@
+"""The summary as people read it: on the page, in the terminal, in CSV and in LaTeX."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from robustness.analysis.findings import Findings
+from robustness.analysis.wording import NOTHING, number
+
+HEADINGS = {
+    "good_area": "good area",
+    "good_share": "good share",
+    "mean_regret": "mean regret",
+    "best_heldout": "best, held out",
+    "default_quality": "default quality",
+    "diverged_share": "diverged share",
+    "best": "best",
+    "best_of_1": "best of 1",
+    "best_of_5": "best of 5",
+    "best_of_25": "best of 25",
+}
+HEADLINE = list(HEADINGS)[:6]
+
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "\n": " ",
+    NOTHING: "--",
+    "≥": r"$\geq$",
+    "γ": r"$\gamma$",
+    "λ": r"$\lambda$",
+    "β": r"$\beta$",
+    "δ": r"$\delta$",
+}
+
+
+class Entry(NamedTuple):
+    value: str
+    bounds: str
+
+
+def entry(row: dict[str, Any], measure: str) -> Entry:
+    """A measure and its interval as text. An area that the window cuts is a lower bound."""
+    at_least = measure == "good_area" and row.get("touches_edge") is True
+    lo, hi = (row.get(f"{measure}_{side}", math.nan) for side in ("lo", "hi"))
+    bounds = "" if math.isnan(lo) else f"[{number(lo)}, {number(hi)}]"
+    return Entry(("≥ " if at_least else "") + number(row[measure]), bounds)
+
+
+def rank(row: dict[str, Any]) -> str:
+    return NOTHING if pd.isna(row["rank"]) else str(row["rank"])
+
+
+def filled(rows: pd.DataFrame, measures: list[str]) -> list[str]:
+    """Those of `measures` that some row has."""
+    return [name for name in measures if rows[name].notna().any()]
+
+
+def csv(table: pd.DataFrame) -> str:
+    def inert(value: Any) -> Any:
+        # A spreadsheet would run such a cell as a formula.
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]", value) else value
+
+    text = table.select_dtypes(exclude=["number", "bool"])
+    return table.assign(**text.map(inert)).to_csv(index=False, lineterminator="\n")
+
+
+def escape(text: str) -> str:
+    return text.translate(str.maketrans(_LATEX))
+
+
+def latex(findings: Findings) -> str:
+    summary = findings.summary
+    measures = filled(summary, HEADLINE)
+    lines = [
+        r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals over seeds.",
+        rf"\begin{{tabular}}{{rl{'c' * len(measures)}}}",
+        r"\toprule",
+        " & ".join(["rank", "optimizer", *(HEADINGS[name] for name in measures)]) + r" \\",
+    ]
+    for task, rows in summary.groupby("task", sort=False):
+        title = escape(findings.title(task))
+        lines += [r"\midrule", rf"\multicolumn{{{len(measures) + 2}}}{{l}}{{{title}}} \\"]
+        for row in rows.to_dict("records"):
+            entries = [entry(row, name) for name in measures]
+            values = [rank(row), row["optimizer"], *(one.value for one in entries)]
+            lines.append(" & ".join(map(escape, values)) + r" \\")
+            if any(one.bounds for one in entries):
+                bounds = (rf"{{\scriptsize {escape(one.bounds)}}}" for one in entries)
+                lines.append(" & ".join(["", "", *bounds]) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])

@@ -1,0 +1,52 @@
+"""The report's first screen, in the terminal."""
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from robustness.analysis.findings import Findings
+from robustness.report import answers, tables
+
+_COLOURS = {"supported": "bold blue", "refuted": "bold red", "inconclusive": "bold"}
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Free of markup, and of the control characters that a terminal would obey."""
+    return Text("".join(char if char.isprintable() else " " for char in text), style)
+
+
+def _ranked(rows: pd.DataFrame, width: int) -> Table:
+    measures = tables.filled(rows, tables.HEADLINE)[: max(2, (width - 18) // 15)]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in ["#", "optimizer", *(tables.HEADINGS[name] for name in measures)]:
+        table.add_column(heading, overflow="fold")
+    for row in rows.to_dict("records"):
+        entries = [tables.entry(row, name) for name in measures]
+        cells = [
+            Text.assemble(value, (f"\n{span}" if span else "", "dim")) for value, span in entries
+        ]
+        table.add_row(tables.rank(row), _text(row["optimizer"]), *cells)
+    return table
+
+
+def print_findings(findings: Findings, console: Console) -> None:
+    for task in findings.contests.main:
+        console.print(_text(findings.title(task), "bold"))
+        console.print(_text(answers.yardstick(findings, task), "dim"))
+        console.print(_ranked(findings.rows(task), console.width))
+        console.print(_text(answers.ranking(findings, task)), end="\n\n")
+    for claim in findings.claims:
+        outcome = claim.outcome
+        where = "" if claim.task is None else f"{claim.task}, "
+        scope = f" ({outcome.scope})" if outcome.scope else ""
+        verdict = _text(outcome.verdict + scope, _COLOURS[outcome.verdict])
+        console.print(_text(f"{where}{claim.id}: {claim.statement}: ") + verdict)
+        reason = _text(f"{outcome.reason} {answers.other_readings(claim)}".strip(), "dim")
+        console.print(Padding.indent(reason, 2))
+    console.print(_text(answers.tests_made(findings) if findings.claims else answers.NO_SUBJECT))
+    console.print()
+    for warning in findings.warnings:
+        console.print(Text.assemble(("warning: ", "yellow"), _text(warning)))
