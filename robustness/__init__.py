@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from robustness.report import analyze
     from robustness.runner import run
     from robustness.store import load_metrics, load_trials
-    from robustness.study.descriptions import Choice, Interval, TaskSettings
+    from robustness.study.descriptions import Choice, Interval, Scoring, TaskSettings
     from robustness.study.resolved import Metric
-    from robustness.training.workload import Workload
+    from robustness.training.workload import Point, Workload
 
 __all__ = [
     "Choice",
@@ -19,7 +19,9 @@ __all__ = [
     "Interval",
     "Metric",
     "Optimizer",
+    "Point",
     "RunError",
+    "Scoring",
     "TaskSettings",
     "Workload",
     "analyze",
@@ -35,7 +37,9 @@ _HOMES = {
     "Interval": "study.descriptions",
     "Metric": "study.resolved",
     "Optimizer": "optimizers.contract",
+    "Point": "training.workload",
     "RunError": "errors",
+    "Scoring": "study.descriptions",
     "TaskSettings": "study.descriptions",
     "Workload": "training.workload",
     "analyze": "report",

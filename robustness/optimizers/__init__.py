@@ -1,0 +1,1 @@
+"""The optimizer contract, and one file for each built-in method."""

@@ -1,17 +1,13 @@
 """The formats of a store's files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
 
 import pyarrow as pa
 from pydantic import BaseModel
 
-from robustness.study.resolved import Study, Trial, canonical
+from robustness.study.resolved import Result, Study, Trial, canonical
 
 FORMAT = 1
-
-Status = Literal["ok", "diverged", "failed"]
 
 TRIALS = pa.schema(
     [
@@ -32,6 +28,9 @@ TRIALS = pa.schema(
         ("device", pa.string()),
         ("pack_size", pa.int64()),
         ("error", pa.string()),
+        # Set where a search proposed the trial: its sampler, and its place in that search.
+        ("sampler", pa.string()),
+        ("suggestion", pa.int64()),
         # Names the one file that holds this trial's metrics, so that no other attempt's are read.
         ("part", pa.string()),
     ]
@@ -59,25 +58,8 @@ class Manifest(BaseModel):
     devices: list[str] = []
     workers: int = 1
     """How many packs the latest run trained at once."""
-
-
-@dataclass
-class Result:
-    """What came of one trial."""
-
-    status: Status
-    score: float | None = None
-    initial_score: float | None = None
-    steps_done: int | None = None
-    grad_evals: float | None = None
-    seconds: float | None = None
-    device: str | None = None
-    pack_size: int | None = None
-    error: str | None = None
-    points: list[tuple[int, str, float]] = field(default_factory=list)
-    """Each evaluation, as (step, metric, value)."""
-    png: bytes | None = None
-    """A sheet of samples from a generative task."""
+    estimates: dict[str, float] = {}
+    """For each task, a trial's seconds as timed before training."""
 
 
 def attempt_table(study: Study, trials: Sequence[Trial], results: Sequence[Result]) -> pa.Table:

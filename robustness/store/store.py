@@ -19,10 +19,9 @@ from robustness.store.schema import (
     SAMPLES,
     TRIALS,
     Manifest,
-    Result,
     attempt_table,
 )
-from robustness.study.resolved import Study, Trial
+from robustness.study.resolved import Result, Study, Trial
 
 MANIFEST = "study.json"
 PUBLISHED = "trials/trials.parquet"

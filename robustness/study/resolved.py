@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
@@ -92,6 +93,30 @@ class Trial(NamedTuple):
     optimizer: str
     seed: int
     params: Params
+    sampler: str | None = None
+    suggestion: int | None = None
+
+
+Status = Literal["ok", "diverged", "failed"]
+
+
+@dataclass
+class Result:
+    """What came of one trial."""
+
+    status: Status
+    score: float | None = None
+    initial_score: float | None = None
+    steps_done: int | None = None
+    grad_evals: float | None = None
+    seconds: float | None = None
+    device: str | None = None
+    pack_size: int | None = None
+    error: str | None = None
+    points: list[tuple[int, str, float]] = field(default_factory=list)
+    """Each evaluation, as (step, metric, value)."""
+    png: bytes | None = None
+    """A sheet of samples from a generative task."""
 
 
 def trial_id(lineage: str, params: Mapping[str, Any], seed: int) -> str:

@@ -1,0 +1,1 @@
+"""Trains one pack on one device. Nothing here needs Ray."""

@@ -1,0 +1,86 @@
+"""How a `torch.optim.Optimizer` class's arguments become hyperparameters, and back."""
+
+import inspect
+import math
+from typing import Any
+
+import torch
+
+from robustness.optimizers.descent_ascent import ORDER
+from robustness.study.descriptions import OptimizerDescription
+from robustness.study.resolved import Params
+from robustness.study.values import rounded
+
+# The trainer decides the direction and the rate.
+_WITHHELD = ("lr", "maximize", "differentiable")
+_TAKEN = ("gamma", "lambda", "order", "use", "tasks", "search", "refine")
+_DEFAULT_RATE = 0.001
+
+
+def _arguments(kind: type) -> dict[str, inspect.Parameter]:
+    """The keyword arguments that a study can set, by the name that it knows them under."""
+    found = {}
+    for name, argument in list(inspect.signature(kind).parameters.items())[1:]:
+        default = argument.default
+        items = default if isinstance(default, tuple | list) else [default]
+        if name not in _WITHHELD and all(map(_is_plain, items)):
+            clashes = name in _TAKEN or (name == "beta" and not isinstance(default, float | int))
+            found[f"opt_{name}" if clashes else name] = argument
+    return found
+
+
+def _is_plain(value: Any) -> bool:
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, int | str | None)
+
+
+def describe(kind: type, code: str) -> OptimizerDescription:
+    lr = getattr(inspect.signature(kind).parameters.get("lr"), "default", None)
+    rate = float(lr) if isinstance(lr, float | int) else _DEFAULT_RATE
+    defaults: Params = {"gamma": rate, "lambda": rate, "order": "simultaneous"}
+    for name, argument in _arguments(kind).items():
+        default = argument.default
+        # `weight_decay: float = 0` is common, and means a float.
+        if type(default) is int and ("float" in str(argument.annotation) or _bare_zero(argument)):
+            default = float(default)
+        defaults[name] = list(default) if isinstance(default, tuple) else default
+    return OptimizerDescription(code, defaults, {"order": ORDER})
+
+
+def _bare_zero(argument: inspect.Parameter) -> bool:
+    return argument.default == 0 and argument.annotation is argument.empty
+
+
+def build(
+    kind: Any, parameters: list[torch.nn.Parameter], cell: Params, rate: float
+) -> torch.optim.Optimizer:
+    """An instance with this cell's settings. Those at their default are left to the class."""
+    keywords = {}
+    for name, argument in _arguments(kind).items():
+        value = tuple(cell[name]) if isinstance(cell[name], list) else cell[name]
+        default = argument.default
+        if value != (rounded(default) if isinstance(default, float) else default):
+            keywords[argument.name] = value
+    optimizer = kind(parameters, lr=rate, **keywords)
+    if hasattr(optimizer, "train"):
+        optimizer.train()
+    return optimizer
+
+
+def needs_closure(kind: type, cell: Params) -> bool:
+    """Signatures don't tell: many classes make `closure` optional, then raise without one."""
+
+    def steps(with_closure: bool) -> bool:
+        weights = torch.nn.Parameter(torch.eye(2))
+
+        def closure() -> Any:
+            weights.grad = weights.detach().clone()
+            return weights.detach().square().sum() / 2
+
+        closure()
+        try:
+            build(kind, [weights], cell, _DEFAULT_RATE).step(*[closure] * with_closure)
+        except Exception:
+            return False
+        return True
+
+    return not steps(with_closure=False) and steps(with_closure=True)

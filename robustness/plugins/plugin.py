@@ -1,0 +1,149 @@
+"""From what a study says after `use` or `workload` to a class, on the driver and on workers."""
+
+import functools
+import importlib
+import inspect
+import sys
+import sysconfig
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+from robustness.errors import InputError, unknown
+from robustness.plugins import sources
+from robustness.plugins.fingerprint import Fingerprint, has_no_file
+from robustness.plugins.sources import Sources
+from robustness.study.reading import FromCommandLine
+from robustness.study.resolved import digest
+from robustness.training.recovery import explain
+
+Kind = Literal["optimizer", "workload"]
+
+_BUILT_IN = ("robustness.", "robustness_workloads.")
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A class, in a form that can be sent to a node that lacks the user's files."""
+
+    module: str
+    name: str
+    sources: Sources = field(default_factory=dict)
+    pickled: bytes | None = None
+    """A class that has no file, sent by value."""
+    fingerprint: str = ""
+
+    def load(self) -> type:
+        sources.provide(self.sources)
+        if self.pickled is not None:
+            return _unpickled(self.pickled)
+        module = importlib.import_module(self.module)
+        if not hasattr(module, self.name):
+            classes = [name for name, value in vars(module).items() if isinstance(value, type)]
+            raise InputError(unknown("class", self.name, classes))
+        return getattr(module, self.name)
+
+    def code(self) -> str:
+        """What identity takes for this plug-in's code."""
+        plugin = self.load()
+        if plugin.__module__.startswith(_BUILT_IN):
+            return _revision(plugin)
+        parts = [self.fingerprint, *sorted(s.meaning() for s in self.sources.values())]
+        for base in plugin.__mro__:
+            if base.__module__.startswith(_BUILT_IN):
+                parts += [_revision(base)] if "revision" in vars(base) else []
+            elif base.__module__ not in self.sources and not _is_bare(base):
+                parts.append(sources.read(Path(inspect.getfile(base))).meaning())
+        return f"{plugin.__name__} {digest(*parts)[:12]}"
+
+
+@functools.lru_cache(maxsize=64)
+def _unpickled(pickled: bytes) -> type:
+    import cloudpickle
+
+    return cloudpickle.loads(pickled)
+
+
+def _revision(plugin: Any) -> str:
+    return f"{plugin.__name__} revision {plugin.revision}"
+
+
+def _is_bare(base: type) -> bool:
+    """Whether the class says nothing of the method, or has no file to read."""
+    top = base.__module__.partition(".")[0]
+    frame = top in sys.stdlib_module_names or base.__module__ == "torch.optim.optimizer"
+    return frame or has_no_file(base)
+
+
+def installed(kind: Kind) -> dict[str, metadata.EntryPoint]:
+    return {entry.name: entry for entry in metadata.entry_points(group=f"robustness.{kind}s")}
+
+
+def find(use: Any, kind: Kind, folder: Path) -> Plugin:
+    """`use` is an entry point's name, `file.py:Class`, `module:Class` or a class."""
+    try:
+        plugin = _find(use, kind, Path.cwd() if isinstance(use, FromCommandLine) else folder)
+        if not isinstance(plugin.load(), type):
+            raise InputError(f"{use} is not a class")
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise InputError(f"could not load {use}: {explain(error)}") from None
+    return plugin
+
+
+def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
+    if isinstance(use, type):
+        return _from_class(use)
+    if not isinstance(use, str):
+        raise InputError(f"name the {kind} as a built-in, file.py:Class or module:Class")
+    place, colon, name = (part.strip() for part in use.rpartition(":"))
+    if use.endswith(".py"):
+        raise InputError(f"say which class of {use}, as in {use}:Class")
+    if not colon:
+        if (entry := installed(kind).get(use)) is None:
+            key = "use" if kind == "optimizer" else "workload"
+            raise InputError(
+                f"{unknown(kind, use, installed(kind))}; for your own, write `{key}: file.py:Class`"
+            )
+        return _from_module(entry.module, entry.attr)
+    if place.endswith(".py"):
+        path = folder / Path(place).expanduser()
+        source = sources.read(path)
+        # A name of its own, so that a file called torch.py or adam.py replaces nothing.
+        module = f"_plugin_{digest(source.path)[:12]}"
+        return Plugin(module, name, sources.gather({module: source}, [], path.parent))
+    if sources.locate(place, folder):
+        return Plugin(place, name, sources.gather({}, [place], folder))
+    return _from_module(place, name)
+
+
+def _from_module(module: str, name: str) -> Plugin:
+    return Plugin(module, name, _local_sources(module))
+
+
+def _local_sources(module: str) -> Sources:
+    """The sources of a module that Python finds outside its installed packages."""
+    file = getattr(importlib.import_module(module), "__file__", None) or ""
+    if f"{module}.".startswith(_BUILT_IN) or not file.endswith(".py") or _is_installed(file):
+        return {}
+    depth = module.count(".") + (Path(file).name == "__init__.py")
+    return sources.gather({}, [module], Path(file).parents[depth])
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(_INSTALLED) or bool({"site-packages", "dist-packages"} & set(Path(file).parts))
+
+
+def _from_class(plugin: type) -> Plugin:
+    import cloudpickle
+
+    if not has_no_file(plugin) and not plugin.__module__.startswith("_plugin_"):
+        return _from_module(plugin.__module__, plugin.__name__)
+    fingerprint = Fingerprint(plugin)
+    used: Sources = {}
+    for module in sorted(fingerprint.modules & sys.modules.keys() - {"__main__"}):
+        used |= _local_sources(module)
+    return Plugin("", plugin.__name__, used, cloudpickle.dumps(plugin), fingerprint.text)

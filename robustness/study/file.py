@@ -1,0 +1,157 @@
+"""The study file: its keys, their checks, and the resolved study that they describe."""
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from robustness.errors import InputError, unknown
+from robustness.study.descriptions import Catalog, StrictModel, TaskSettings
+from robustness.study.grids import Grid, read_optimizer
+from robustness.study.reading import Document, FromCommandLine
+from robustness.study.resolved import Method, Study, Task
+from robustness.study.values import mapping, typed, validated
+
+MAX_TRIALS = 5_000_000
+
+
+class Resources(StrictModel):
+    """How packs are run. Nothing here is part of a trial's identity."""
+
+    gpus_per_pack: Annotated[float, Field(ge=0, le=1)] | None = None
+    """By default 1 where the cluster has GPUs, and otherwise 0."""
+    cpus_per_pack: PositiveInt = 1
+    pack_size: PositiveInt | Literal["auto"] = "auto"
+    checkpoint_seconds: PositiveFloat = 600
+
+    @field_validator("gpus_per_pack")
+    @classmethod
+    def _ray_can_book(cls, share: float | None) -> float | None:
+        if share and share < 1e-4:
+            raise ValueError("Ray books no less than 0.0001 of a GPU")
+        return share
+
+
+class _Keys(StrictModel):
+    name: str | None = None
+    seeds: Any = 3
+    tasks: Any
+    grid: Any = None
+    optimizers: Any
+    resources: Any = None
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """A checked study, before its data is loaded."""
+
+    study: Study
+    settings: dict[str, TaskSettings]
+    resources: Resources
+
+
+def resolve(document: Document, catalog: Catalog) -> StudyFile:
+    keys = validated(_Keys, document.content, "")
+    resources = validated(Resources, keys.resources, "resources")
+    seeds = _seeds(keys.seeds)
+    task_keys, optimizer_keys = (
+        _entries(keys.tasks, "tasks"),
+        _entries(keys.optimizers, "optimizers"),
+    )
+
+    tasks, settings = {}, {}
+    for label, content in task_keys.items():
+        tasks[label], settings[label] = _task(label, content, document.folder, catalog)
+
+    shared = mapping(keys.grid, "grid")
+    methods: dict[str, Method] = {}
+    grids: list[Grid] = []
+    for label, content in optimizer_keys.items():
+        methods[label], own = read_optimizer(label, content, shared, list(tasks), catalog)
+        grids += own
+    known = {name for method in methods.values() for name in method.defaults}
+    for name in shared.keys() - known:
+        raise InputError(f"grid.{name}: {unknown('hyperparameter', name, known)}")
+
+    _check_size(grids, len(seeds))
+    study = Study(
+        name=keys.name or document.name,
+        seeds=list(seeds),
+        tasks=tasks,
+        optimizers=methods,
+        blocks=[grid.block(task) for task in tasks for grid in grids if task in grid.tasks],
+    )
+    return StudyFile(study, settings, resources)
+
+
+def _entries(content: Any, where: str) -> dict[str, Any]:
+    if isinstance(content, list) and all(isinstance(name, str) for name in content):
+        content = dict.fromkeys(content)
+    if not (entries := mapping(content, where)):
+        raise InputError(f"{where}: name at least one; `robustness list` shows what is installed")
+    return entries
+
+
+def _seeds(content: Any) -> list[int] | range:
+    if not isinstance(content, list | tuple | range):
+        if not re.fullmatch(r"\d+", str(content)) or not 1 <= int(content) <= MAX_TRIALS:
+            raise InputError(
+                f"seeds: give how many (1 to {MAX_TRIALS:,}) or a list such as [0, 1], "
+                f"not {content!r}"
+            )
+        return range(int(content))
+    seeds = [typed(seed, int, "seeds") for seed in content]
+    if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):
+        raise InputError("seeds: list at least one, each once, from 0 to 4294967295")
+    return seeds
+
+
+def _task(label: str, content: Any, folder: Path, catalog: Catalog) -> tuple[Task, TaskSettings]:
+    where = f"tasks.{label}"
+    given = mapping(content, where)
+    use = given.pop("workload", label)
+    try:
+        workload = catalog.workload(label, use)
+    except InputError as error:
+        raise InputError(f"{where}.workload: {error}") from None
+    settings = validated(workload.settings, given, where)
+
+    typed_here = {str(Path(text)) for text in given.values() if isinstance(text, FromCommandLine)}
+    paths = {
+        key: (Path.cwd() if str(value) in typed_here else folder) / value.expanduser()
+        for key, value in settings
+        if isinstance(value, Path)
+    }
+    settings = settings.model_copy(update=paths)
+    values = settings.model_dump(mode="json")
+    fields = type(settings).model_fields
+    places = [key for key in fields if fields[key].annotation in (Path, Path | None)]
+    incidental = {key: values.pop(key) for key in ["eval_every", *places]}
+    scoring = workload.scoring(settings)
+    task = Task(
+        workload=getattr(use, "__name__", use),
+        code=workload.code,
+        settings=values,
+        incidental=incidental,
+        steps=settings.steps,
+        score=scoring.score,
+        metrics=dict(scoring.metrics),
+        scorer=scoring.scorer,
+    )
+    return task, settings
+
+
+def _check_size(grids: list[Grid], seeds: int) -> None:
+    sizes = [grid.count() * len(grid.tasks) * seeds for grid in grids]
+    if sum(sizes) > MAX_TRIALS:
+        largest = grids[sizes.index(max(sizes))]
+        shape = " × ".join(f"{a.count():,} {n}" for n, a in largest.axes.items() if a.count() > 1)
+        total = f"{sum(sizes):,}" if sum(sizes) < 10**15 else f"10^{math.log10(sum(sizes)):.0f}"
+        raise InputError(
+            f"the study has {total} trials, and the limit is {MAX_TRIALS:,}. Most come from "
+            f"optimizers.{largest.optimizer} ({shape or '1 cell'} × {seeds:,} seeds); "
+            "shorten its axes, or split the study"
+        )

@@ -1,0 +1,101 @@
+"""One optimizer's entry in a study file: which method it uses, and its grids."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from robustness.errors import InputError, unknown
+from robustness.study.axes import Axis, Listed, axis
+from robustness.study.descriptions import Catalog, Choice, Interval, OptimizerDescription
+from robustness.study.resolved import Block, Method
+from robustness.study.values import mapping, rounded
+
+_RATE = Interval(0)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One block of an optimizer's entry, not yet expanded."""
+
+    optimizer: str
+    tasks: list[str]
+    axes: dict[str, Axis]
+
+    def count(self) -> int:
+        return math.prod(axis.count() for axis in self.axes.values())
+
+    def block(self, task: str) -> Block:
+        axes = {name: axis.values() for name, axis in self.axes.items()}
+        return Block(task=task, optimizer=self.optimizer, axes=axes)
+
+
+def read_optimizer(
+    label: str, content: Any, shared: dict[str, Any], tasks: list[str], catalog: Catalog
+) -> tuple[Method, list[Grid]]:
+    where = f"optimizers.{label}"
+    if isinstance(content, list):
+        blocks = {f"{where}[{i}]": mapping(b, f"{where}[{i}]") for i, b in enumerate(content)}
+    else:
+        blocks = {where: mapping(content, where)}
+    if not blocks:
+        raise InputError(f"{where}: the list is empty; leave it out to use the grid")
+    uses = [block.pop("use") for block in blocks.values() if "use" in block] or [label]
+    if any(use != uses[0] for use in uses):
+        raise InputError(f"{where}: its blocks `use` different methods; give each its own label")
+    try:
+        description = catalog.optimizer(label, uses[0])
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+    defaults = {
+        name: rounded(value) if value is not None and _type(description, name) is float else value
+        for name, value in description.defaults.items()
+    }
+    grids = []
+    for place, block in blocks.items():
+        own_tasks = _tasks(block.pop("tasks", tasks), tasks, f"{place}.tasks")
+        for name in block.keys() - defaults.keys():
+            raise InputError(f"{place}.{name}: {unknown('key', name, [*defaults, 'use', 'tasks'])}")
+        axes: dict[str, Axis] = {}
+        for name, default in defaults.items():
+            if name in block:
+                axes[name] = _axis(block[name], name, description, label, f"{place}.{name}")
+            elif name in shared:
+                axes[name] = _axis(shared[name], name, description, label, f"grid.{name}")
+            else:
+                axes[name] = Listed([default])
+        grids.append(Grid(label, own_tasks, axes))
+    use = getattr(uses[0], "__name__", uses[0])
+    return Method(use=use, code=description.code, defaults=defaults), grids
+
+
+def _tasks(content: Any, known: list[str], where: str) -> list[str]:
+    names = content if isinstance(content, list) and content else [content]
+    for name in names:
+        if name not in known:
+            raise InputError(f"{where}: {unknown('task', str(name), known)}")
+    return list(dict.fromkeys(names))
+
+
+def _type(description: OptimizerDescription, name: str) -> type:
+    if name in ("gamma", "lambda", "beta"):
+        return float
+    return description.types.get(name, type(description.defaults[name]))
+
+
+def _axis(
+    content: Any, name: str, description: OptimizerDescription, label: str, where: str
+) -> Axis:
+    result = axis(content, _type(description, name), description.defaults[name], where)
+    limit = description.limits.get(name, _RATE if name in ("gamma", "lambda") else None)
+    for value in result.extremes():
+        # Values are rounded, so the bound must be too: 1/3 is not below 1/3.
+        if limit is not None and value is not None and value not in _rounded(limit):
+            raise InputError(f"{where}: {value} is not allowed; for {label} it must be {limit}")
+    return result
+
+
+def _rounded(limit: Interval | Choice) -> Interval | Choice:
+    if isinstance(limit, Choice):
+        return limit
+    return Interval(rounded(limit.low), rounded(limit.high), limit.ends)

@@ -1,0 +1,62 @@
+"""Which trials may train together, and the order in which their packs are run."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from robustness.study.resolved import Params, Trial, canonical
+
+
+def shared_settings(cell: Params) -> Params:
+    """What a pack's trials must have in common: every hyperparameter that is not a float."""
+    return {name: value for name, value in cell.items() if not isinstance(value, float)}
+
+
+def packable_groups(trials: Iterable[Trial]) -> list[list[Trial]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        settings = canonical(shared_settings(trial.params))
+        groups[trial.task, trial.optimizer, trial.seed, settings].append(trial)
+    return list(groups.values())
+
+
+def form_packs(
+    groups: list[list[Trial]], sizes: Mapping[str, int], workers: int
+) -> list[list[Trial]]:
+    """Packs of at most each task's size, a coarse grid of every optimizer first.
+
+    A study that is stopped early then still covers its whole window.
+    """
+    seeds = list(dict.fromkeys(group[0].seed for group in groups))
+    ranked = []
+    for group in groups:
+        wanted = max(math.ceil(len(group) / sizes[group[0].task]), workers // len(groups))
+        count = min(wanted, len(group))
+        cells = _coarse_first(group) if count > 1 else group
+        for index in range(count):
+            first, last = (len(cells) * i // count for i in (index, index + 1))
+            ranked.append(((first, seeds.index(group[0].seed)), cells[first:last]))
+    return [pack for _, pack in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def _coarse_first(trials: list[Trial]) -> list[Trial]:
+    depths = {
+        name: _depths(sorted({trial.params[name] for trial in trials}))
+        for name, value in trials[0].params.items()
+        if isinstance(value, float)
+    }
+    return sorted(
+        trials, key=lambda trial: max((d[trial.params[n]] for n, d in depths.items()), default=0)
+    )
+
+
+def _depths(values: list[float]) -> dict[float, int]:
+    """How many halvings of the axis it takes to reach each value. The ends take none."""
+    depths = dict.fromkeys((values[0], values[-1]), 0)
+    spans = [(0, len(values) - 1, 1)]
+    for low, high, depth in spans:
+        if high - low > 1:
+            middle = (low + high) // 2
+            depths[values[middle]] = depth
+            spans += [(low, middle, depth + 1), (middle, high, depth + 1)]
+    return depths

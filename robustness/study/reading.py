@@ -1,0 +1,143 @@
+"""From a study file, a preset's name and `--set` overrides to one plain mapping."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from robustness.errors import InputError, unknown
+
+MAX_BYTES = 2**20
+PRESETS = Path(__file__).parent.parent / "presets"
+
+StudySource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class FromCommandLine(str):
+    """Text given with `--set`. As a path it starts at the shell's folder, not the file's."""
+
+
+@dataclass(frozen=True)
+class Document:
+    content: dict[str, Any]
+    folder: Path
+    """Where relative paths start."""
+    name: str
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves every scalar but null as text, for the schema to type, and refuses repeated keys.
+
+    YAML 1.1 would read `1e-4` as text, `no` as false and `010` as eight.
+    """
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            line = key.start_mark.line + 1
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in lines:
+                    raise yaml.YAMLError(
+                        f"duplicate key {key.value!r} on lines {lines[key.value]} and {line}; "
+                        "keep one of them"
+                    )
+                lines[key.value] = line
+        return node
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def _parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, Loader=_Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        where = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        mend = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        snippet = f"\n{mark.get_snippet()}" if mark and mark.buffer else ""
+        raise InputError(f"{origin}: {where}{error.problem}{mend}{snippet}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(
+            f"{origin}: byte {error.position} is not text ({error.reason}); save the file as UTF-8"
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{origin}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{origin}: nested too deeply to be a study") from None
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
+
+
+def read(source: StudySource, overrides: Iterable[str] = ()) -> Document:
+    if isinstance(source, Mapping):
+        document = Document(copy.deepcopy(dict(source)), Path.cwd(), "study")
+    else:
+        document = _read_file(os.fspath(source))
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"--set {override}: write KEY=VALUE, as in tasks.auc.steps=100")
+        value = _marked(_parse(text, f"--set {key}"))
+        document.content.update(_with(document.content, key.strip(), value, override))
+    return document
+
+
+def _read_file(name: str) -> Document:
+    path = Path(name).expanduser()
+    folder = path.absolute().parent
+    if not path.is_file() and name in presets():
+        path, folder = presets()[name], Path.cwd()
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(
+            f"{name}: no such file, and {unknown('preset', name, presets())}"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot read this study file ({error.strerror})") from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{name}: a study file is at most 1 MiB; write long axes as ranges")
+    content = _parse(text, name)
+    if not isinstance(content, dict):
+        raise InputError(
+            f"{name}: a study needs the keys `tasks` and `optimizers`; "
+            "`robustness init quickstart` gives one to start from"
+        )
+    return Document(content, folder, path.stem)
+
+
+def _marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _marked(item) for key, item in value.items()}
+    return FromCommandLine(value) if isinstance(value, str) else value
+
+
+def _with(node: Any, key: str, value: Any, override: str) -> Any:
+    """A copy of `node` with the dotted `key` set. YAML aliases share nodes, so none is changed."""
+    if isinstance(node, list) and all(isinstance(item, dict) for item in node):
+        return [_with(block, key, value, override) for block in node]
+    if not isinstance(node, dict | None):
+        raise InputError(f"--set {override}: {key!r} is asked of a value that has no keys")
+    node = dict(node or {})
+    # A label may itself hold dots, so the longest one that fits wins.
+    fitting = [name for name in node if isinstance(name, str) and f"{key}.".startswith(f"{name}.")]
+    head = max(fitting, key=len, default=key.partition(".")[0])
+    rest = key[len(head) + 1 :]
+    for name in list(node) if head == "*" else [head]:
+        node[name] = _with(node.get(name), rest, value, override) if rest else value
+    # A task's length is given one way or the other, and the override is the later word.
+    if other := {"steps": "epochs", "epochs": "steps"}.get(key):
+        node.pop(other, None)
+    return node

@@ -1,0 +1,99 @@
+"""Giving the study file's text the types that a schema or a default asks for."""
+
+import math
+import re
+import reprlib
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from robustness.errors import InputError, unknown
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], content: Any, where: str) -> Model:
+    try:
+        return model.model_validate(mapping(content, where))
+    except ValidationError as error:
+        problems = [_problem(model, detail, where) for detail in error.errors()]
+        raise InputError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _problem(model: type[BaseModel], detail: Any, where: str) -> str:
+    place = detail["loc"][:1]
+    key = ".".join(str(part) for part in (where, *place) if part != "")
+    if detail["type"] == "extra_forbidden":
+        return f"{key}: {unknown('key', str(place[0]), model.model_fields)}"
+    if detail["type"] == "missing":
+        return f"{key}: this key is required"
+    if detail["type"] == "value_error":
+        return f"{key}: {detail['ctx']['error']}"
+    return f"{key}: {detail['msg'].removeprefix('Input ')}, not {reprlib.repr(detail['input'])}"
+
+
+def mapping(content: Any, where: str) -> dict[str, Any]:
+    if not isinstance(content, Mapping | None):
+        raise InputError(f"{where}: expected `key: value` pairs, not {reprlib.repr(content)}")
+    for key in content or {}:
+        if not isinstance(key, str) or not key.strip():
+            raise InputError(f"{where or 'the study'}: a key must be text, not {key!r}")
+    return dict(content or {})
+
+
+def rounded(value: float) -> float:
+    """To 12 significant digits, so that 0.005 × 3 and 0.015 are one cell; never -0.0."""
+    return float(f"{value:.12g}") + 0.0
+
+
+def number(value: Any, where: str) -> float:
+    """A finite number, which may be written as a fraction such as 1/3."""
+    numerator, slash, denominator = (
+        ("", "", "") if isinstance(value, list | dict) else str(value).partition("/")
+    )
+    try:
+        result = float(numerator) / float(denominator) if slash else float(numerator)
+    except (ValueError, ZeroDivisionError):
+        result = math.nan
+    if not math.isfinite(result):
+        mend = "; use a decimal point, and [a, b] for a list" if "," in numerator else ""
+        raise InputError(f"{where}: {reprlib.repr(value)} is not a finite number{mend}")
+    return rounded(result)
+
+
+def typed(value: Any, kind: type, where: str) -> Any:
+    """`value` as a `kind`. Where that is unknown, it is what YAML 1.2 would make of it."""
+    if kind is float:
+        return number(value, where)
+    if kind is int:
+        if not (whole := number(value, where)).is_integer():
+            raise InputError(
+                f"{where}: {value} is not a whole number, as its default is; "
+                "a plug-in takes fractions where its default is a float"
+            )
+        return int(whole)
+    if kind is bool:
+        try:
+            return TypeAdapter(bool).validate_python(value)
+        except ValidationError:
+            raise InputError(f"{where}: write true or false, not {reprlib.repr(value)}") from None
+    if isinstance(value, list | tuple) and kind is not str:
+        return [_scalar(item, where) for item in value]
+    if kind is list:
+        raise InputError(f"{where}: expected a list, not {reprlib.repr(value)}")
+    return str(value) if kind is str and isinstance(value, str) else _scalar(value, where)
+
+
+def _scalar(value: Any, where: str) -> Any:
+    if not isinstance(value, str | int | float | None):
+        raise InputError(f"{where}: expected a single value, not {reprlib.repr(value)}")
+    if not isinstance(value, str):
+        return number(value, where) if isinstance(value, float) else value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"[-+]?\d+", value):
+        return int(value)
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
+        return number(value, where)
+    return str(value)

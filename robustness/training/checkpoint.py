@@ -1,0 +1,47 @@
+"""Saving a running pack by elapsed time, and reading it back without running any code."""
+
+import io
+import logging
+import pickle
+import time
+from typing import Any, Protocol
+
+import torch
+
+logger = logging.getLogger(__name__)
+
+
+class Slot(Protocol):
+    """Where one pack's latest checkpoint is kept."""
+
+    def read(self) -> bytes | None: ...
+
+    def write(self, content: bytes) -> None: ...
+
+
+class Checkpoint:
+    """A checkpoint only saves work, so trouble with one is logged and never fails a trial."""
+
+    def __init__(self, slot: Slot, every_seconds: float) -> None:
+        self._slot, self._every = slot, every_seconds
+        self._last = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._last >= self._every
+
+    def save(self, state: dict[str, Any]) -> None:
+        file = io.BytesIO()
+        try:
+            torch.save(state, file)
+            self._slot.write(file.getvalue())
+        except (OSError, pickle.PicklingError, AttributeError, TypeError) as error:
+            logger.warning("could not save a checkpoint: %s", error)
+        self._last = time.monotonic()
+
+    def load(self, device: torch.device) -> dict[str, Any] | None:
+        try:
+            content = self._slot.read()
+            return torch.load(io.BytesIO(content), device, weights_only=True) if content else None
+        except (OSError, pickle.UnpicklingError) as error:
+            logger.warning("could not load a checkpoint, so its pack starts over: %s", error)
+            return None

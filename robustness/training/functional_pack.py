@@ -1,0 +1,129 @@
+"""A pack whose optimizer keeps the contract: its whole step runs under vmap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robustness.optimizers.contract import Optimizer, State
+from robustness.study.packing import shared_settings
+from robustness.study.resolved import Params, canonical
+from robustness.training.pack import Pack, all_finite, over_trials, repeated
+from robustness.training.problem import Game, StepProblem, is_traceable
+from robustness.training.replay import Replays
+from robustness.training.workload import Point, Tensors
+
+
+class ContractError(TypeError):
+    """An optimizer returned what the contract does not allow."""
+
+
+class FunctionalPack(Pack):
+    def __init__(
+        self,
+        game: Game,
+        start: Point,
+        optimizer: type[Optimizer],
+        cells: Sequence[Params],
+        replays: Replays | None,
+    ) -> None:
+        super().__init__(game, start, len(cells))
+        self._optimizer = optimizer()
+        self._settings = shared_settings(cells[0])
+        self._floats = {
+            name: self.x.new_tensor([cell[name] for cell in cells])
+            for name in cells[0]
+            if name not in self._settings
+        }
+        state = self._optimizer.init(self.x[0].clone(), self.y[0].clone())
+        if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
+            raise ContractError(f"{optimizer.__name__}.init must return a dict of tensors")
+        self._state = {key: repeated(value, len(cells)) for key, value in state.items()}
+        traceable = is_traceable(optimizer) and is_traceable(type(game.workload))
+        self.uses_global_generator = not traceable
+        self._replays = replays if traceable else None
+        self._key = (optimizer, canonical(self._settings), tuple(self._floats))
+
+    def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
+        own = (self.x, self.y, self._state, self.buffers, self._scaled(step))
+        arguments = (own, self.x.new_full((), step), draws)
+        if self._replays is None:
+            result, evaluations = self._step(*arguments)
+        else:
+            steps_left = self.game.workload.steps - step
+            result, evaluations = self._replays.call(self._key, self._step, arguments, steps_left)
+        self.x, self.y, self._state, self.buffers, finite = result
+        return finite, evaluations
+
+    def _scaled(self, step: int) -> Tensors:
+        if (scale := self.game.workload.rate_scale(step)) == 1:
+            return self._floats
+        floats = self._floats.items()
+        return {k: value * scale if k in ("gamma", "lambda") else value for k, value in floats}
+
+    def _step(self, own: tuple[Any, ...], t: Tensor, draws: tuple[Any, ...]) -> tuple[Any, float]:
+        evaluations = 0.0
+
+        def one(x: Tensor, y: Tensor, state: State, buffers: Tensors, floats: Tensors) -> Any:
+            nonlocal evaluations
+            problem = StepProblem(self.game, x, y, buffers, draws)
+            hp = {**self._settings, **floats}
+            result = self._optimizer.step(problem, x, y, dict(state), hp, t)
+            new_x, new_y, new_state = self._checked(result, x, y, state)
+            buffers = problem.moved_buffers()
+            evaluations = problem.evaluations
+            # The point where the step began was checked in the step before.
+            fresh = [value for value in new_state.values() if value is not x and value is not y]
+            finite = all_finite([new_x, new_y, *fresh, *buffers.values()])
+            return new_x, new_y, new_state, buffers, finite
+
+        return over_trials(one, own), evaluations
+
+    def _checked(
+        self, result: Any, x: Tensor, y: Tensor, state: State
+    ) -> tuple[Tensor, Tensor, State]:
+        step = f"{type(self._optimizer).__name__}.step"
+        if not (isinstance(result, tuple | list) and len(result) == 3):
+            raise ContractError(f"{step} must return (x, y, state), not {type(result).__name__}")
+        new_x, new_y, new_state = result
+        if not isinstance(new_state, dict) or new_state.keys() != state.keys():
+            found = sorted(new_state) if isinstance(new_state, dict) else type(new_state).__name__
+            raise ContractError(
+                f"{step} must return a state with the keys that `init` gave, {sorted(state)}, "
+                f"not {found}"
+            )
+        pairs = {"x": (x, new_x), "y": (y, new_y)}
+        pairs |= {f"state[{key!r}]": (state[key], new_state[key]) for key in state}
+        for name, (old, new) in pairs.items():
+            if _form(new) != _form(old):
+                raise ContractError(f"{step} was given {name} as {_form(old)} and returned {_form(new)}")
+        return new_x, new_y, {key: new_state[key] for key in state}
+
+    def keep(self, rows: list[int]) -> None:
+        super().keep(rows)
+        self._state = {key: value[rows] for key, value in self._state.items()}
+        self._floats = {name: value[rows] for name, value in self._floats.items()}
+
+    def rates(self, step: int) -> tuple[Tensor, Tensor] | None:
+        def one(_: Tensor, state: State, floats: Tensors) -> tuple[Tensor, ...]:
+            hp = {**self._settings, **floats}
+            rates = self._optimizer.rates(state, hp, self.x.new_full((), step)) or ()
+            return tuple(torch.as_tensor(rate).mean() for rate in rates)
+
+        if type(self._optimizer).rates is Optimizer.rates:
+            return None
+        return over_trials(one, (self.x, self._state, self._scaled(step))) or None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "state": self._state}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        super().load_state_dict(saved)
+        self._state = saved["state"]
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, Tensor):
+        return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {list(value.shape)}"
+    return f"a {type(value).__name__}"

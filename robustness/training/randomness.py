@@ -1,0 +1,37 @@
+"""Independent random streams from one seed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+import numpy as np
+import torch
+
+
+class Stream(IntEnum):
+    WEIGHTS = 0
+    DRAWS_X = 1
+    DRAWS_Y = 2
+    STEP = 3
+    EVALUATION = 4
+
+
+def stream_seed(seed: int, stream: Stream, step: int = 0) -> int:
+    return int(np.random.SeedSequence([seed, stream, step]).generate_state(1)[0])
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators for a while, then put them back as they were."""
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        torch.cuda.init()
+        generators.append(torch.cuda.default_generators[device.index or 0])
+    states = [generator.get_state() for generator in generators]
+    for generator in generators:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)

@@ -1,0 +1,62 @@
+"""Recording a step's tensor operations once, to replay them without torch.func's overhead."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+# Recording costs about as much as replaying saves in this many steps. Both grow with the number
+# of operations, so the figure holds for any model.
+PAYS_AFTER_STEPS = 150
+_KEPT = 16
+
+Step = Callable[..., tuple[Any, float]]
+
+
+class Replays:
+    """Recorded steps, kept across packs. A step returns tensors and a count that never varies."""
+
+    def __init__(self) -> None:
+        self._recorded: dict[Hashable, Callable[..., tuple[Any, float]]] = {}
+
+    def call(
+        self, key: Hashable, step: Step, arguments: tuple[Any, ...], steps_left: int
+    ) -> tuple[Any, float]:
+        """`step(*arguments)`. Steps with the same `key` must be the same function."""
+        leaves, structure = tree_flatten(arguments)
+        # A recording bakes in shapes and every value that is not a tensor.
+        key = (key, *(leaf.shape if isinstance(leaf, Tensor) else leaf for leaf in leaves))
+        if key not in self._recorded:
+            if steps_left < PAYS_AFTER_STEPS:
+                return step(*arguments)
+            if len(self._recorded) == _KEPT:
+                del self._recorded[next(iter(self._recorded))]
+            self._recorded[key] = _record(step, leaves, structure)
+        return self._recorded[key](*leaves)
+
+
+def _record(step: Step, leaves: list[Any], structure: Any) -> Step:
+    seen: dict[str, Any] = {}
+
+    def flat_step(*inputs: Any) -> list[Tensor]:
+        result, seen["count"] = step(*tree_unflatten(inputs, structure))
+        outputs, seen["structure"] = tree_flatten(result)
+        return outputs
+
+    # Copies, because one tensor given twice would be recorded as one input.
+    graph = make_fx(flat_step)(*(x.clone() if isinstance(x, Tensor) else x for x in leaves))
+    graph.graph.eliminate_dead_code(_has_effect)
+    graph.recompile()
+
+    def replay(*inputs: Any) -> tuple[Any, float]:
+        return tree_unflatten(graph.forward(*inputs), seen["structure"]), seen["count"]
+
+    return replay
+
+
+def _has_effect(node: torch.fx.Node) -> bool:
+    # BatchNorm moves its statistics without saying so in its schema.
+    return node.is_impure() or "batch_norm." in str(node.target)

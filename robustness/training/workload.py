@@ -1,0 +1,119 @@
+"""All that a workload may assume, and all that it must do."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from robustness.study.descriptions import Scoring, TaskSettings
+from robustness.study.resolved import Metric
+
+Arrays = dict[str, np.ndarray]
+Tensors = dict[str, Tensor]
+
+
+class Point(NamedTuple):
+    """One trial's variables, by name and in their real shapes."""
+
+    x: Tensors
+    y: Tensors
+    buffers: Tensors
+    """What a forward pass moves but no optimizer does, such as BatchNorm statistics."""
+
+
+class Workload:
+    """A minimax problem, written for one trial. The trainer packs it.
+
+    The class methods run once, on the driver. An instance lives on a worker and serves many packs,
+    so it keeps nothing about any trial.
+    """
+
+    Settings: ClassVar[type[TaskSettings]] = TaskSettings
+
+    metrics: ClassVar[dict[str, Metric]] = {}
+    """What `evaluate` returns. The first is the score."""
+
+    traceable: ClassVar[bool] = False
+    """Promises that `objective` and `project` are tensor operations and nothing else, with every
+    random number taken from the draw. A subclass does not inherit the promise."""
+
+    packs_evaluation: bool = False
+    """Whether `evaluate` runs under `torch.func.vmap`."""
+
+    @classmethod
+    def scoring(cls, settings: Any) -> Scoring:
+        """For a workload whose metrics depend on its settings. Must not load data."""
+        return Scoring(next(iter(cls.metrics), ""), cls.metrics)
+
+    @classmethod
+    def load(cls, settings: Any) -> Arrays:
+        """The task's data. Its digest is part of every trial's identity."""
+        return {}
+
+    @classmethod
+    def derive(cls, settings: Any, data: Arrays) -> Arrays:
+        """More data that follows from the loaded data. Skipped when nothing is left to train."""
+        return {}
+
+    @classmethod
+    def length(cls, settings: Any, data: Arrays) -> int:
+        """The number of steps."""
+        if settings.steps is None:
+            raise ValueError("`steps` is empty; give a number")
+        return int(settings.steps)
+
+    def __init__(self, settings: Any, data: Arrays, device: torch.device) -> None:
+        self.settings = settings
+        self.device = device
+        self.dtype: torch.dtype = getattr(torch, settings.dtype)
+        self.steps = self.length(settings, data)
+        with warnings.catch_warnings():
+            # Workers on a node share one read-only copy, and never write to it.
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self.data = {key: self.placed(torch.as_tensor(array)) for key, array in data.items()}
+
+    def placed(self, tensor: Tensor) -> Tensor:
+        """On this task's device and, if it holds floats, in its dtype."""
+        return tensor.to(self.device, self.dtype if tensor.is_floating_point() else None)
+
+    def init(self) -> Point:
+        """The starting point, on the CPU. torch's global generator is seeded for the call."""
+        raise NotImplementedError(f"{type(self).__name__} has no `init`")
+
+    def draws(self, generator: torch.Generator) -> Iterator[Any]:
+        """All that is random in each step, without end: tensors, or tuples or dicts of them.
+
+        `generator` is on the CPU, so that a seed is the same experiment on every device.
+        """
+        return itertools.repeat(())
+
+    def objective(self, point: Point, draw: Any) -> Tensor:
+        """f, a scalar. May update `point.buffers` in place; the trainer keeps one update a step."""
+        raise NotImplementedError(f"{type(self).__name__} has no `objective`")
+
+    def objective_for_x(self, point: Point, draw: Any) -> Tensor:
+        """f without the terms that give x no gradient, where that saves work."""
+        return self.objective(point, draw)
+
+    def project(self, y: Tensor) -> Tensor:
+        """The nearest feasible y, as one flat vector."""
+        return y
+
+    def rate_scale(self, step: int) -> float:
+        """What γ and λ are multiplied by in this step, counted from 1."""
+        return 1.0
+
+    def evaluate(self, point: Point) -> Mapping[str, Tensor | float]:
+        """A value for each metric. A score that is not finite means that the trial diverged.
+
+        torch's global generator starts from the same state in every call for one seed.
+        """
+        raise NotImplementedError(f"{type(self).__name__} has no `evaluate`")
+
+    def samples(self, point: Point) -> Tensor | None:
+        """Images for the report's sample sheets, as [count, 1 or 3, height, width] in [0, 1]."""
+        return None
