@@ -30,6 +30,10 @@ def areas(quality: np.ndarray, boxes: Boxes, good: float) -> np.ndarray:
     return np.column_stack([boxes.total(column) for column in hits.T])
 
 
+def by_slice(graded: Graded, boxes: Boxes, good: float) -> np.ndarray:
+    return mean(areas(graded.quality, boxes, good))
+
+
 def good_area(graded: Graded, boxes: Boxes, good: float) -> float:
     """The area of the slice that is chosen on held-out seeds."""
     own = areas(graded.quality, boxes, good)

@@ -124,7 +124,7 @@ def _grid(
     # An import has no plan, so the seeds that most of its cells have stand in for one.
     required = planned[planned.any(axis=1)].all(axis=0) if plan else (rows >= 0).mean(axis=0) >= 0.5
     default = _default(cells, defaults, complete=bool(plan))
-    return Grid(cells, rows, planned, required, blocks, default, np.ones(len(cells)))
+    return Grid(cells, rows, planned, np.asarray(required), blocks, default, np.ones(len(cells)))
 
 
 def _default(cells: pd.DataFrame, defaults: Params, complete: bool) -> int | None:

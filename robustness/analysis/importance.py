@@ -19,7 +19,7 @@ _MOST_CELLS = 1000
 def importance(contest: Contest, optimizer: str) -> list[dict[str, Any]]:
     """A row for each axis and one for their interaction; none if quality does not vary."""
     graded = contest.graded(optimizer)
-    used = contest.plane.inside[optimizer] & graded.landscape.scored.any(axis=1)
+    used = contest.plane.inside[optimizer] & graded.landscape.begun
     cells = graded.landscape.grid.cells[used]
     cells = cells.loc[:, cells.nunique(dropna=False) > 1]
     quality = measures.mean(graded.quality[used])

@@ -16,6 +16,12 @@ class Estimate(NamedTuple):
     def clipped(self, low: float, high: float) -> "Estimate":
         return Estimate(self.value, np.clip(self.lo, low, high), np.clip(self.hi, low, high))
 
+    def including(self, values: np.ndarray) -> "Estimate":
+        """Widened to hold every row of `values` that is not NaN."""
+        lo, hi = np.fmin.reduce([self.lo, *values]), np.fmax.reduce([self.hi, *values])
+        unknown = np.isnan(self.lo)
+        return Estimate(self.value, np.where(unknown, np.nan, lo), np.where(unknown, np.nan, hi))
+
     def columns(self, name: str) -> dict[str, float]:
         return dict(zip((name, f"{name}_lo", f"{name}_hi"), map(float, self), strict=True))
 

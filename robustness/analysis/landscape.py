@@ -80,11 +80,16 @@ class Landscape:
     @cached_property
     def seeds(self) -> np.ndarray:
         """Which of the task's seeds have a result."""
-        return self.scored.any(axis=0)
+        return self.scored.sum(axis=0) > 0
+
+    @cached_property
+    def begun(self) -> np.ndarray:
+        """Which cells have a result."""
+        return self.scored.sum(axis=1) > 0
 
     @cached_property
     def finished(self) -> np.ndarray:
-        return self.scored[:, self.grid.required].all(axis=1) & self.scored.any(axis=1)
+        return self.scored[:, self.grid.required].all(axis=1) & self.begun
 
     @cached_property
     def eligible(self) -> np.ndarray:

@@ -4,6 +4,8 @@ A table has a row for each cell and a column for each seed. NaN is a missing tri
 scored. `weights` says what each cell counts for.
 """
 
+from typing import Any
+
 import numpy as np
 
 # 0.86 between 0.5 and 0.9 is a quality of 0.9, though floating point makes it 0.8999999999999999.
@@ -15,6 +17,11 @@ def mean(table: np.ndarray, axis: int = -1) -> np.ndarray:
     present = ~np.isnan(table)
     with np.errstate(invalid="ignore", over="ignore"):
         return np.where(present, table, 0).sum(axis) / present.sum(axis)
+
+
+def difference(one: Any, other: Any) -> Any:
+    """Exactly 0 where the two differ only by rounding, which must never count as a lead."""
+    return np.where(np.isclose(one, other, rtol=1e-12, atol=0), 0.0, one - other)
 
 
 def over_cells(values: np.ndarray, weights: np.ndarray) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 
 from robustness.analysis import area, summary
 from robustness.analysis.intervals import Estimate, held_out_interval, jackknife
+from robustness.analysis.measures import difference
 from robustness.analysis.quality import Contest
 
 
@@ -15,7 +16,7 @@ def best_difference(contest: Contest, first: str, second: str) -> Estimate:
     """How much better `first`'s held-out best is, in merit (decades, on a log scale)."""
     seeds = contest.common_seeds(first, second)
     one, other = (summary.held_out_best(contest.graded(name, seeds)) for name in (first, second))
-    return held_out_interval(one - other)
+    return held_out_interval(difference(one, other))
 
 
 def area_difference(contest: Contest, first: str, second: str, good: float) -> Estimate:
@@ -25,7 +26,7 @@ def area_difference(contest: Contest, first: str, second: str, good: float) -> E
         boxes = contest.plane.boxes[name]
         return contest.replicates(name, lambda graded: area.good_area(graded, boxes, good), seeds)
 
-    return jackknife(replicates(first) - replicates(second), int(seeds.sum()))
+    return jackknife(difference(replicates(first), replicates(second)), int(seeds.sum()))
 
 
 def differences(contest: Contest, order: list[str], good: float) -> list[dict[str, Any]]:
@@ -44,7 +45,7 @@ def differences(contest: Contest, order: list[str], good: float) -> list[dict[st
         found = {"best_heldout": Estimate(value, *np.sort(bounds))}
         if {first, second} <= set(contest.plane.comparable):
             one, other = (replicates(name, tuple(seeds)) for name in (first, second))
-            found |= {name: jackknife(one[name] - other[name], count) for name in one}
+            found |= {name: jackknife(difference(one[name], other[name]), count) for name in one}
         rows += [
             {"task": contest.name, "optimizer": first, "other": second, "measure": name}
             | estimate.columns("difference")

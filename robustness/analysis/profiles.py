@@ -1,5 +1,7 @@
 """Measures as curves: against the threshold of goodness, and against the tuning budget."""
 
+from functools import partial
+
 import numpy as np
 
 from robustness.analysis import measures, summary
@@ -18,7 +20,6 @@ def share_by_threshold(contest: Contest, optimizer: str) -> Estimate:
 
 
 def best_by_draws(contest: Contest, optimizer: str) -> Estimate:
-    weights = summary.weights(contest, optimizer)
-    return summary.estimate(
-        contest, optimizer, lambda one: summary.best_of(one, DRAWS, weights)
-    ).clipped(0, 1)
+    measure = partial(summary.best_of, draws=DRAWS, weights=summary.weights(contest, optimizer))
+    extremes = np.where(DRAWS > 1, contest.extremes(optimizer, measure), np.nan)
+    return summary.estimate(contest, optimizer, measure).including(extremes).clipped(0, 1)

@@ -1,7 +1,7 @@
 """Quality: where a trial stands between the untrained score s₀ and the best score s*."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -127,7 +127,7 @@ class Contest:
         """`seeds` limits this optimizer's trials; `without` deletes a seed from the anchors too."""
         landscape = self.landscapes[optimizer]
         kept = (landscape.seeds if seeds is None else seeds) & (self.seeds != without)
-        selection = self.selection and self.selection.graded(optimizer, kept, without)
+        selection = self.selection.graded(optimizer, kept, without) if self.selection else None
         return Graded(landscape, kept, self.anchors(without), selection)
 
     def replicates(
@@ -136,6 +136,16 @@ class Contest:
         """A measure on all seeds and with each deleted, recomputing s₀, s* and every choice."""
         deleted = self.scored_seeds if len(self.scored_seeds) > 1 else []
         return np.array([measure(self.graded(optimizer, seeds, one)) for one in [None, *deleted]])
+
+    def extremes(self, optimizer: str, measure: Callable[[Graded], Any]) -> np.ndarray:
+        """A measure with s* at either end of its own interval.
+
+        Near a quality of 1, clipping hides the doubt about s* from the jackknife.
+        """
+        graded = self.graded(optimizer)
+        anchors = graded.anchors
+        ends = [replace(anchors, best=anchors.untrained + gain) for gain in anchors.gain[1:]]
+        return np.array([measure(replace(graded, anchors=end)) for end in ends])
 
     def _untrained(self, seeds: np.ndarray) -> tuple[np.ndarray, bool]:
         """s₀ for each seed, and whether it is the worst score instead."""

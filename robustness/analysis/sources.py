@@ -48,7 +48,7 @@ class Sources:
 
     def samples(self, rows: np.ndarray) -> dict[int, bytes]:
         """The sample sheets of those among these trials that have one."""
-        found = {}
+        found: dict[int, bytes] = {}
         for snapshot, ids in self._by_store(rows):
             sheets = snapshot.samples(ids.tolist())
             found |= {row: sheets[name] for row, name in ids.items() if name in sheets}

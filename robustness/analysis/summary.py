@@ -19,12 +19,15 @@ BEST_OF = [f"best_of_{n}" for n in DRAWS]
 MEASURES = ["good_share", "mean_regret", "diverged_share", "default_quality", "good_area", *BEST_OF]
 
 
+NEAR_CEILING = ["default_quality", *BEST_OF[1:]]
+
+
 def weights(contest: Contest, optimizer: str) -> np.ndarray:
     return contest.landscapes[optimizer].grid.weights * contest.plane.inside[optimizer]
 
 
 def best_of(graded: Graded, draws: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    choice = graded.selection and graded.selection.merit
+    choice = graded.selection.merit if graded.selection else None
     return measures.best_of(draws, graded.quality, weights, choice)
 
 
@@ -55,6 +58,22 @@ def replicates(
     return dict(zip(MEASURES, table.T, strict=True))
 
 
+def estimates(contest: Contest, optimizer: str, good: float) -> dict[str, Estimate]:
+    """Each of MEASURES, with its interval."""
+    landscape = contest.landscapes[optimizer]
+    seeds = dict.fromkeys(MEASURES, int(landscape.seeds.sum()))
+    if landscape.grid.default is not None:
+        seeds["default_quality"] = int(landscape.scored[landscape.grid.default].sum())
+    extremes = contest.extremes(optimizer, partial(_measure, contest, optimizer, good))
+    found = {}
+    for at, (name, values) in enumerate(replicates(contest, optimizer, good).items()):
+        one = jackknife(values, seeds[name])
+        if name in NEAR_CEILING:
+            one = one.including(extremes[:, at])
+        found[name] = one.clipped(0, window_area(contest) if name == "good_area" else 1)
+    return found
+
+
 def estimate(contest: Contest, optimizer: str, measure: Callable[[Graded], Any]) -> Estimate:
     seeds = int(contest.landscapes[optimizer].seeds.sum())
     return jackknife(contest.replicates(optimizer, measure), seeds)
@@ -72,18 +91,17 @@ def _row(contest: Contest, optimizer: str, good: float) -> dict[str, Any]:
     graded, scale = contest.graded(optimizer), contest.scale
     landscape, anchors = graded.landscape, graded.anchors
     seeds = int(landscape.seeds.sum())
+    # Diverged trials count as s₀ in a mean, but s₀ is no score that this optimizer reached.
+    alive = landscape.count(State.OK) > 0
     held, *bounds = scale.score(held_out_interval(held_out_best(graded)))
     row: dict[str, Any] = {
         "task": contest.name,
         "optimizer": optimizer,
-        "best": float(scale.score(chosen_mean(graded.merit, graded.choice))),
-        **Estimate(held, *np.sort(bounds)).columns("best_heldout"),
+        "best": float(scale.score(chosen_mean(graded.merit, graded.choice))) if alive else np.nan,
+        **(Estimate(held, *np.sort(bounds)) if alive else UNKNOWN).columns("best_heldout"),
     }
-    for name, values in replicates(contest, optimizer, good).items():
-        found = jackknife(values, seeds) if seeds else UNKNOWN
-        if name == "default_quality" and (default := landscape.grid.default) is not None:
-            found = jackknife(values, int(landscape.scored[default].sum()))
-        row |= found.clipped(0, window_area(contest) if name == "good_area" else 1).columns(name)
+    for name, found in estimates(contest, optimizer, good).items():
+        row |= found.columns(name)
     boxes = contest.plane.boxes.get(optimizer)
     has_area = boxes and not np.isnan(row["good_area"])
     best = best_row(graded.choice)
@@ -92,7 +110,7 @@ def _row(contest: Contest, optimizer: str, good: float) -> dict[str, Any]:
         "touches_edge": area.outline(graded, boxes, good).touches_edge
         if boxes and has_area
         else None,
-        "best_cell": "" if best is None else describe_cell(landscape.grid, best),
+        "best_cell": "" if best is None or not alive else describe_cell(landscape.grid, best),
         "metric": scale.name,
         "s0": float(scale.score(anchors.untrained)),
         "s_star": float(scale.score(anchors.best)),
@@ -141,11 +159,11 @@ def areas_by_slice(contest: Contest, good: float) -> list[dict[str, Any]]:
             continue
         grid = graded.landscape.grid
         others = [axis for axis in grid.axes if axis not in contest.plane.axes]
-        found = estimate(
-            contest, name, lambda g, b=boxes: measures.mean(area.areas(g.quality, b, good))
-        ).clipped(0, window_area(contest))
+        found = estimate(contest, name, partial(area.by_slice, boxes=boxes, good=good)).clipped(
+            0, window_area(contest)
+        )
         at_edge = boxes.total(measures.good_region(graded.quality, good) & boxes.on_edge) > 0
-        begun = boxes.total(graded.landscape.scored.any(axis=1)) > 0
+        begun = boxes.total(graded.landscape.begun) > 0
         for number, cell in zip(*np.unique(boxes.slices, return_index=True), strict=True):
             own = Estimate(*(part[number] for part in found)) if begun[number] else UNKNOWN
             rows.append(

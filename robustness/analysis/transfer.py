@@ -8,7 +8,7 @@ import pandas as pd
 
 from robustness.analysis.heldout import best_row, chosen_mean, held_out
 from robustness.analysis.intervals import UNKNOWN, Estimate, jackknife
-from robustness.analysis.measures import mean
+from robustness.analysis.measures import difference, mean
 from robustness.analysis.quality import Contest, Graded
 from robustness.analysis.wording import describe_cell
 
@@ -56,7 +56,7 @@ def transfer(contests: list[Contest], optimizer: str, raw: bool = False) -> Tran
         each = [tables(c.graded(optimizer, np.isin(c.seeds, seeds), without)) for c in contests]
         per_task = float(np.mean([mean(held_out(*table)) for table in each]))
         once = float(mean(held_out(*pooled(each))))
-        return [per_task, once, per_task - once]
+        return [per_task, once, float(difference(per_task, once))]
 
     means = [mean(tables(graded))[..., None] for graded in whole]
     per_task = float(np.mean([chosen_mean(*table) for table in means]))
@@ -73,7 +73,7 @@ def transfer(contests: list[Contest], optimizer: str, raw: bool = False) -> Tran
         len(seeds),
         len(shared),
         "" if best is None else describe_cell(whole[0].landscape.grid, places[0][best]),
-        (per_task, once, per_task - once),
+        (per_task, once, float(difference(per_task, once))),
         tuple(heldout),
     )
 

@@ -27,7 +27,9 @@ def ranking(findings: Findings, task: str) -> str:
         f"{rank}. {name}" for rank, name in zip(rows["rank"], rows["optimizer"], strict=True)
     )
     text = f"By {HEADINGS[measure]}, then mean regret: {order}."
-    leads = findings.differences.set_index(["task", "measure", "optimizer", "other"])
+    if rows["unrun"].any():
+        return f"{text} This order is provisional, since trials are still to run."
+    leads = findings.differences.set_index(["task", "measure", "optimizer", "other"]).sort_index()
     lowest = {
         name: leads["difference_lo"].get((task, measure, first, name), np.nan) for name in rest
     }
@@ -75,7 +77,8 @@ def yardstick(findings: Findings, task: str) -> str:
 def other_readings(claim: Claim) -> str:
     readings = defaultdict(list)
     for reading, outcome in claim.variants.items():
-        readings[outcome.verdict].append(reading)
+        if outcome.figures:
+            readings[outcome.verdict].append(reading)
     return " ".join(f"{verdict.capitalize()} {listing(its)}." for verdict, its in readings.items())
 
 

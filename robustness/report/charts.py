@@ -12,11 +12,22 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from robustness.analysis import area, measures, profiles
+from robustness.analysis.importance import INTERACTION
 from robustness.analysis.intervals import Estimate
+from robustness.analysis.plane import RATES
 from robustness.analysis.quality import Contest
 from robustness.analysis.wording import describe_cell, number, symbol
 from robustness.report import panels
-from robustness.report.plate import Drawing, Look, chart, legend_below, looks, plain_ticks, wrap
+from robustness.report.plate import (
+    Drawing,
+    Look,
+    chart,
+    legend_below,
+    looks,
+    name_axis,
+    plain_ticks,
+    wrap,
+)
 
 
 def _profile(
@@ -64,15 +75,17 @@ def best_of_n(contest: Contest, title: str, styles: dict[str, Look]) -> Drawing:
 def importance(rows: pd.DataFrame, title: str, styles: dict[str, Look]) -> Drawing:
     names = rows["optimizer"].unique().tolist()
     ax = chart(1, 1, title, len(names))[1].item()
-    *axes, interaction = rows["axis"].drop_duplicates(keep="last")
-    places = rows["axis"].map({axis: at for at, axis in enumerate([*axes, interaction])})
+    axes = sorted(
+        set(rows["axis"]), key=lambda name: (name == INTERACTION, name not in RATES, name)
+    )
+    places = rows["axis"].map({axis: at for at, axis in enumerate(axes)})
     width = 0.8 / len(names)
     entries: dict[str, Artist] = {}
     for at, (name, own) in enumerate(rows.groupby("optimizer", sort=False)):
         x = places[own.index] - 0.4 + (at + 0.5) * width
         entries[name] = ax.bar(x, own["importance"], width, color=styles[name]["color"])[0]
         ax.vlines(x, own["importance_lo"], own["importance_hi"], color="black", linewidth=0.8)
-    labels = [wrap(symbol(axis), max(6, 56 // (len(axes) + 1))) for axis in [*axes, interaction]]
+    labels = [wrap(symbol(axis), max(6, 60 // len(axes))) for axis in axes]
     ax.set_xticks(range(len(labels)), labels)
     ax.set(ylabel="share of variance in quality", ylim=(0, 1))
     estimated = rows["optimizer"][rows["method"] != "exact"].unique()
@@ -113,7 +126,7 @@ def regions(contests: list[Contest], good: float) -> Drawing | None:
         for axis, label in zip((ax.xaxis, ax.yaxis), contests[0].plane.axes, strict=True):
             low, high = np.transpose([one.plane.area_window[label] for one in contests])
             ax.set(**{f"{axis.axis_name}lim": (low.min(), high.max())})
-            axis.set_label_text(wrap(symbol(label), 30, 1))
+            name_axis(axis, label)
             plain_ticks(axis)
         sns.despine(ax=ax, top=False, right=False)
     for ax in axes.flat[len(names) :]:

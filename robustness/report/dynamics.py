@@ -20,7 +20,7 @@ from robustness.report.output import file_name
 from robustness.report.plate import Drawing, Look, chart, legend_below, plain_ticks, wrap
 from robustness.study.resolved import Metric
 
-_RATIO = Scale("step_ratio", Metric(label="effective step ratio, x over y", log=True))
+_RATIO = Scale("step_ratio", Metric(label="effective step ratio", log=True))
 _COORDINATES = ("x1", "x2", "y1", "y2")
 _BANDS = "The line is the mean over seeds and the band their range; × is where a seed diverged."
 # An axis stops this many decades, or spans of improvement, beyond the start on the bad side.

@@ -9,21 +9,21 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import ListedColormap, LogNorm, Normalize
+from matplotlib.colors import Colormap, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.patheffects import withStroke
 
 from robustness.analysis import measures
 from robustness.analysis.heldout import best_row
 from robustness.analysis.quality import Contest
-from robustness.analysis.wording import setting, symbol
+from robustness.analysis.wording import setting
 from robustness.report.panels import Panel, outline
-from robustness.report.plate import plain_ticks, wrap
+from robustness.report.plate import name_axis, plain_ticks, wrap
 
 _DIVERGED = "#c4c4c4"
 _GOOD = "#d7191c"
@@ -44,7 +44,8 @@ class Colouring:
     """One colour scale for all panels, and each optimizer's cell values on it."""
 
     values: dict[str, np.ndarray]
-    colours: ScalarMappable
+    palette: Colormap
+    norm: Normalize
     label: str
 
 
@@ -65,14 +66,14 @@ def by_score(contest: Contest) -> Colouring:
     palette = sns.color_palette("viridis" if scale.sign > 0 else "viridis_r", as_cmap=True)
     values = {name: scale.score(cells) for name, cells in merit.items()}
     label = f"{scale.metric.label} ({'higher' if scale.sign > 0 else 'lower'} is better)"
-    return Colouring(values, ScalarMappable(norm, palette), label)
+    return Colouring(values, palette, norm, label)
 
 
 def by_spread(contest: Contest) -> Colouring:
     values = {name: measures.spread(contest.graded(name).quality) for name in contest.landscapes}
     top = np.fmax.reduce(np.concatenate([*values.values()]), initial=0.01)
-    colours = ScalarMappable(Normalize(0, top), sns.color_palette("mako", as_cmap=True))
-    return Colouring(values, colours, "standard deviation of quality")
+    palette = sns.color_palette("mako_r", as_cmap=True)
+    return Colouring(values, palette, Normalize(0, top), "standard deviation of quality")
 
 
 def heatmap(
@@ -83,7 +84,7 @@ def heatmap(
     columns = math.ceil(len(panels) / rows)
     side = 2.7 if max(max(p.cells.shape) for p in panels) > 25 else 2.0
     tall = side if any(p.is_scatter or len(p.cells) > 1 for p in panels) else 1.0
-    left, below, above, bar = 0.8, 0.7, 0.45, 1.15
+    left, below, above, bar = 0.85, 0.7, 0.45, 1.15
     width = max(5.4, columns * (side + left) + bar)
     height = rows * (tall + below + above) + 0.95
     margin = (width - columns * (side + left) - bar) / 2
@@ -107,10 +108,10 @@ def heatmap(
         places.append({"optimizer": panel.optimizer, "box": [x, 1 - y - up, across, up], **spots})
 
     top = 0.5 + below + (rows - 1) * (tall + below + above)
-    norm, every = colouring.colours.norm, np.concatenate([*colouring.values.values()])
+    norm, every = colouring.norm, np.concatenate([*colouring.values.values()])
     under, over = bool((every < norm.vmin).any()), bool((every > norm.vmax).any())
     key = figure.colorbar(
-        colouring.colours,
+        ScalarMappable(norm, colouring.palette),
         place(width - margin - bar + 0.2, top, 0.13, tall),
         extend=("neither", "min", "max", "both")[under + 2 * over],
         label=wrap(colouring.label, int(tall * 12) + 6, 3),
@@ -147,7 +148,10 @@ def _mark(
     ax: Axes, kind: str, x: np.ndarray, y: np.ndarray, size: float, keys: dict[str, Artist]
 ) -> None:
     if len(x):
-        look = _MARKS[kind] | {"ls": "", "path_effects": _HALO if kind == "default" else []}
+        look: dict[str, Any] = _MARKS[kind] | {
+            "ls": "",
+            "path_effects": _HALO if kind == "default" else [],
+        }
         ax.plot(x, y, ms=_SIZES.get(kind, size), clip_on=False, zorder=5, **look)
         keys.setdefault(kind, Line2D([], [], ms=8 if kind in _SIZES else 5, **look))
 
@@ -170,9 +174,8 @@ def _lattice(
         ax.patch.set(**hatch)
         keys.setdefault("missing", Patch(**hatch))
     flat: dict[str, Any] = {"edgecolors": "face", "linewidth": 0.1, "antialiased": False}
-    colours = colouring.colours
     ax.pcolormesh(
-        xs, ys, np.ma.masked_invalid(values), cmap=colours.cmap, norm=colours.norm, **flat
+        xs, ys, np.ma.masked_invalid(values), cmap=colouring.palette, norm=colouring.norm, **flat
     )
     if flags["diverged"].any():
         lost = np.ma.masked_array(np.ones(cells.shape), ~flags["diverged"])
@@ -183,6 +186,13 @@ def _lattice(
         lines = LineCollection([*outline(region, xs, ys)], capstyle="projecting", zorder=4, **line)
         ax.add_collection(lines).set_clip_on(False)
         keys.setdefault("good region", Line2D([], [], **line))
+    inside = contest.plane.inside[name][cells] & there
+    if inside.any() and (there & ~inside).any():
+        up, across = np.nonzero(inside)
+        corner = (across.min() - 0.5, up.min() - 0.5)
+        frame: dict[str, Any] = {"fill": False, "ec": "white", "ls": "--", "path_effects": _HALO}
+        ax.add_patch(Rectangle(corner, *(np.ptp([across, up], axis=1) + 1), zorder=3, **frame))
+        keys.setdefault("common window", Patch(**frame))
     for kind, flag in flags.items():
         up, across = np.nonzero(flag)
         if fine and kind == "diverged" and flag.any():
@@ -199,13 +209,18 @@ def _lattice(
 
 
 def _label_levels(axis: Axis, levels: pd.Index, name: str) -> None:
-    places = range(0, len(levels), math.ceil(len(levels) / _MOST_TICKS)) if name else range(0)
+    least = math.ceil(len(levels) / _MOST_TICKS)
+    # A stride that reaches the last value tends to fall on round ones.
+    stride = next((n for n in range(least, 2 * least) if (len(levels) - 1) % n == 0), least)
+    places = range(0, len(levels) if name else 0, stride)
     labels = [wrap(setting(levels[at], 3), 10, 1) for at in places]
-    crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels), default=0) > 24
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    crowded = isinstance(axis, XAxis) and len(labels) * max(map(len, labels), default=0) > 24
+    slant: dict[str, Any] = (
+        {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    )
     axis.set_ticks(places, labels, **slant)
     axis.set_tick_params(length=2, pad=2)
-    axis.set_label_text(wrap(symbol(name), 30, 1))
+    name_axis(axis, name)
 
 
 def _scatter(
@@ -216,21 +231,23 @@ def _scatter(
     good: float,
     keys: dict[str, Artist],
 ) -> dict[str, Any]:
-    name, colours = panel.optimizer, colouring.colours
+    name, norm = panel.optimizer, colouring.norm
     cells, values = contest.landscapes[name].grid.cells, colouring.values[name]
     flags = _flags(contest, name)
     x = _positions(ax, ax.xaxis, cells[panel.axes[0]])
     if len(panel.axes) > 1:
         y = _positions(ax, ax.yaxis, cells[panel.axes[1]])
     else:
-        y = np.nan_to_num(values, nan=colours.norm.vmin).clip(colours.norm.vmin, colours.norm.vmax)
+        # A cell with no score, or one off the scale, is drawn at the scale's bad end.
+        ends = np.array([norm.vmin, norm.vmax], float)
+        y = np.nan_to_num(values, nan=ends[int(contest.scale.sign < 0)]).clip(*ends)
         ax.set(ylabel=wrap(colouring.label, 30))
-        ax.set_yscale("log" if isinstance(colours.norm, LogNorm) else "linear")
+        ax.set_yscale("log" if isinstance(norm, LogNorm) else "linear")
     size = float(np.clip(60 / math.sqrt(len(x)), 1.5, 6))
     shown, missing = ~np.isnan(values) & ~flags["diverged"], np.isnan(values) & ~flags["diverged"]
     region = _region(contest, name, good)
     for chosen, edge in [(shown & ~region, "none"), (shown & region, _GOOD)]:
-        faces = colours.to_rgba(values[chosen])
+        faces = ScalarMappable(norm, colouring.palette).to_rgba(values[chosen])
         ax.scatter(x[chosen], y[chosen], size**2, faces, edgecolors=edge, linewidths=size / 6)
     for label, edge, chosen in [("good", _GOOD, region), ("missing", "#999999", missing)]:
         if chosen.any():
@@ -251,8 +268,8 @@ def _positions(ax: Axes, axis: Axis, values: pd.Series) -> np.ndarray:
         codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
         _label_levels(axis, levels, values.name)
         return codes.astype(float)
-    axis.set_label_text(wrap(symbol(values.name), 30, 1))
+    name_axis(axis, values.name)
     # A sample that is even in the logarithm has its median far below the middle of its range.
     if values.min() > 0 and values.median() - values.min() < np.ptp(values) / 4:
-        ax.set(**{f"{axis.axis_name}scale": "log"})
+        (ax.set_xscale if axis is ax.xaxis else ax.set_yscale)("log")
     return values.to_numpy()

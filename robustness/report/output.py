@@ -37,7 +37,7 @@ class Output:
             }
             if foreign := sorted(present & files.keys() - self._written):
                 raise InputError(
-                    f"--out: {self.folder} holds {foreign[0]}, which is not listed in its {LISTING} "
+                    f"--out: {self.folder} holds {foreign[0]}, which its {LISTING} does not list "
                     "as part of a report; move it away or choose another folder"
                 )
             stale = {n for n in self._written - files.keys() if _OWN_NAME.fullmatch(str(n))}

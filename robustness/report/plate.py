@@ -18,7 +18,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
-from robustness.analysis.wording import number
+from robustness.analysis.wording import number, symbol
 
 DPI = 150
 _DASHES = ["-", "--", "-.", ":"]
@@ -86,6 +86,14 @@ def looks(names: Sequence[str]) -> dict[str, Look]:
 
 def wrap(text: str, width: int, lines: int = 2) -> str:
     return textwrap.fill(text, width, max_lines=lines, placeholder="…", break_on_hyphens=False)
+
+
+def name_axis(axis: Axis, name: str) -> None:
+    """Label an axis with a hyperparameter. A Greek letter on its side is hard to read."""
+    text = symbol(name)
+    label = axis.set_label_text(wrap(text, 30, 1))
+    if len(text) == 1:
+        label.set_rotation(0)
 
 
 def plain_ticks(axis: Axis) -> None:

@@ -33,7 +33,7 @@ _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
-    "\n": " ",
+    **{chr(control): " " for control in range(32)},
     NOTHING: "--",
     "≥": r"$\geq$",
     "γ": r"$\gamma$",

@@ -3,7 +3,6 @@
 import pandas as pd
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -45,7 +44,9 @@ def print_findings(findings: Findings, console: Console) -> None:
         verdict = _text(outcome.verdict + scope, _COLOURS[outcome.verdict])
         console.print(_text(f"{where}{claim.id}: {claim.statement}: ") + verdict)
         reason = _text(f"{outcome.reason} {answers.other_readings(claim)}".strip(), "dim")
-        console.print(Padding.indent(reason, 2))
+        for line in reason.wrap(console, console.width - 2):
+            line.rstrip()
+            console.print(Text("  ") + line)
     console.print(_text(answers.tests_made(findings) if findings.claims else answers.NO_SUBJECT))
     console.print()
     for warning in findings.warnings:

@@ -1,0 +1,94 @@
+"""Intervals and verdicts on planted landscapes. `pytest -s` prints the rates."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from robustness.analysis import summary, verdicts
+from robustness.analysis.intervals import held_out_interval
+
+SEEDS = 5
+FIXED = {"RSGDA": ["rsgda"], "VRAdaGDA": ["vradagda"]}
+# Widths of the hill (one for each β), its steepness, the noise of a trial, the noise that a seed's
+# trials share, and the chance of diverging at the two largest γ.
+LANDSCAPES = {
+    "plateau": ([3], 4, 0.05, 0, 0.3),
+    "peak": ([3], 2, 0.03, 0, 0.3),
+    "noisy": ([3], 4, 0.15, 0, 0),
+    "lucky seeds": ([3], 4, 0.04, 0.05, 0),
+    "three betas": ([3, 2.9, 2], 4, 0.05, 0, 0),
+}
+
+
+@pytest.fixture
+def draw(hill):
+    rng = np.random.default_rng(0)
+
+    def scores(landscape, seeds=SEEDS):
+        widths, power, noise, shared, diverging = LANDSCAPES[landscape]
+        truth = np.stack([hill(width=w, power=power) for w in widths])[..., None]
+        found = truth * rng.normal(1, shared, seeds) + rng.normal(
+            0, noise, (*truth.shape[:3], seeds)
+        )
+        found[:, -2:][rng.random(found[:, -2:].shape) < diverging] = np.nan
+        return found
+
+    return scores
+
+
+def truth_of(scores):
+    """The measures by their definitions, on so many seeds that noise is gone."""
+    filled = np.nan_to_num(scores)
+    best = filled.mean(axis=-1).max()
+    quality = (filled / best).clip(0, 1)
+    cells, good = quality.mean(axis=-1), (quality >= 0.9).mean(axis=-1)
+    side = np.array([0.5, 1, 1, 1, 1, 1, 0.5])
+    below = np.linspace(0, 1, cells.size + 1)
+    return {
+        "best_heldout": best,
+        "good_share": good.mean(),
+        "mean_regret": 1 - cells.mean(),
+        "diverged_share": np.isnan(scores).mean(),
+        "default_quality": cells[0, 4, 4],
+        "good_area": (side @ good @ side).max(),
+    } | {f"best_of_{n}": np.sort(cells.ravel()) @ np.diff(below**n) for n in summary.DRAWS}
+
+
+def test_intervals_cover_the_truth_with_five_seeds(contest, draw):
+    hits = []
+    for landscape in LANDSCAPES:
+        truth = truth_of(draw(landscape, 20_000))
+        for _ in range(200):
+            task = contest({"a": draw(landscape)})
+            found = summary.estimates(task, "a", 0.9)
+            found["best_heldout"] = held_out_interval(summary.held_out_best(task.graded("a")))
+            covered = {name: one.lo <= truth[name] <= one.hi for name, one in found.items()}
+            hits.append({"landscape": landscape, **covered})
+    coverage = pd.DataFrame(hits).groupby("landscape").mean().T
+    print(coverage.assign(all=coverage.mean(axis=1)))
+    assert (coverage.mean(axis=1) >= 0.9).all()
+    # 200 studies measure a coverage of 0.9 to within ±0.04.
+    assert (coverage >= 0.86).all(axis=None)
+
+
+def test_identical_optimizers_are_rarely_told_apart(contest, draw):
+    supported = []
+    for landscape in LANDSCAPES:
+        for _ in range(100):
+            task = contest({"a": draw(landscape), "twin": draw(landscape)})
+            rivals = {"its twin": ["twin"]}
+            outcomes = verdicts.wider(task, "a", rivals, 0.9), verdicts.beats(task, "a", rivals)
+            supported.append([outcome.verdict == "supported" for outcome in outcomes])
+    print("wider, beats-tiada:", rates := np.mean(supported, axis=0))
+    assert (rates <= 0.07).all()
+
+
+def test_a_clearly_wider_optimizer_is_found(contest, hill):
+    rng = np.random.default_rng(0)
+    widths, found = {"adafm": 7, "rsgda": 2.5, "vradagda": 2.5}, []
+    for _ in range(50):
+        truths = {name: hill((6, 6), width, side=13)[..., None] for name, width in widths.items()}
+        task = contest({n: t + rng.normal(0, 0.04, (13, 13, SEEDS)) for n, t in truths.items()})
+        found.append(verdicts.wider(task, "adafm", FIXED, 0.9).verdict == "supported")
+    print("found:", np.mean(found))
+    assert np.mean(found) >= 0.9
