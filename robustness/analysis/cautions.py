@@ -42,10 +42,12 @@ def _training(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
         yield "nothing trained, so nothing is ranked: every trial diverged."
     elif not contest.trained:
         unit = " decades" if contest.scale.metric.log else ""
-        doubt = "whose interval allows none" if anchors.improves else "which is no improvement"
+        doubt = "and that interval allows no gain; more seeds may settle it"
+        ending = doubt if anchors.improves else "which is no improvement"
         yield (
-            f"nothing trained, so nothing is ranked: the held-out best gains "
-            f"{interval(*anchors.gain)}{unit} on s₀, {doubt}."
+            f"nothing trained{' beyond doubt' if anchors.improves else ''}, so nothing is ranked: "
+            "the held-out best gains "
+            f"{interval(*anchors.gain)}{unit} on s₀, {ending}."
         )
     if anchors.from_worst and not np.isnan(anchors.untrained):
         yield (
@@ -90,6 +92,8 @@ def _window(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
             "measured on its own cells. Sweep them over the same ranges."
         )
         return
+    if plane.axes and not plane.window and len(contest.landscapes) > 1:
+        yield "no axis gives a common window, so each optimizer is measured on its own cells."
     if apart := [name for name in contest.landscapes if name not in plane.comparable]:
         yield f"not swept across the common window, and so not ranked: {listing(apart)}."
     if cut := rows["optimizer"][rows["cells_in_window"] < rows["cells"]].tolist():

@@ -7,6 +7,7 @@ import pandas as pd
 
 from robustness.analysis.curves import Curves
 from robustness.analysis.heldout import best_row
+from robustness.analysis.landscape import Grid
 from robustness.analysis.measures import mean
 from robustness.analysis.plane import RATES
 from robustness.analysis.quality import Contest
@@ -43,13 +44,24 @@ def best_cells(contest: Contest) -> dict[str, list[Pick]]:
             grid, choice = landscape.grid, contest.graded(name).choice
             if each:
                 here = (grid.cells[rates].to_numpy() == values).all(axis=1)
-                choice = np.where(here[:, None], choice, np.nan)
+                choice = np.where(_like_the_others(grid, grids, here)[:, None], choice, np.nan)
             if (cell := best_row(choice)) is not None:
                 title = describe_cell(grid, cell, rates) if each else "each optimizer's best cell"
                 own = [axis for axis in grid.axes if axis not in rates] if each else None
                 label = f"{name} ({text})" if (text := describe_cell(grid, cell, own)) else name
                 groups.setdefault(title, []).append(_pick(contest, name, cell, label))
     return groups
+
+
+def _like_the_others(grid: Grid, grids: list[Grid], cells: np.ndarray) -> np.ndarray:
+    """Where one optimizer sweeps δ and the others fix it, theirs is the δ to compare at."""
+    for axis in grid.axes:
+        fixed = [
+            one.cells[axis].iloc[0] for one in grids if axis in one.cells and axis not in one.axes
+        ]
+        if (same := cells & grid.cells[axis].isin(fixed).to_numpy()).any():
+            cells = same
+    return cells
 
 
 def ablation(contest: Contest, optimizer: str, axis: str) -> list[Pick]:

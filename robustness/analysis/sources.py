@@ -32,12 +32,15 @@ class Sources:
         empty = (np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))
         pieces = {name: [empty] for name in names}
         for snapshot, ids in self._by_store(rows):
-            lookup, own = pd.Index(ids), ids.index.to_numpy(np.int32)
+            # An index of objects builds its hash table once, not once for each file.
+            lookup, own = pd.Index(ids, dtype=object), ids.index.to_numpy(np.int32)
             for table in snapshot.metrics(names, None if rows is None else ids.tolist()):
                 for name in names:
                     part = table.filter(pc.field("metric") == name)
                     coded = part["trial_id"].combine_chunks().dictionary_encode()
-                    row = own[lookup.get_indexer(coded.dictionary.to_pandas())]
+                    row = own[
+                        lookup.get_indexer(pd.Index(coded.dictionary.to_pylist(), dtype=object))
+                    ]
                     step, value = (np.array(part[column]) for column in ("step", "value"))
                     pieces[name].append((row[coded.indices.to_numpy()], step, value))
         found = {}

@@ -85,7 +85,7 @@ def _running(contests: list[Contest]) -> str:
 def _unusable(contest: Contest, subject: str) -> Outcome | None:
     if subject not in contest.landscapes or not contest.landscapes[subject].seeds.any():
         return Outcome(lacking=[f"{subject} has no result on this task"])
-    return None if contest.trained else Outcome(lacking=["Nothing trained on this task"])
+    return None if contest.trained else Outcome(lacking=["Nothing is shown to have trained"])
 
 
 def untuned(contest: Contest, subject: str, good: float) -> Outcome:
@@ -126,7 +126,7 @@ def wider(contest: Contest, subject: str, rivals: dict[str, list[str]], good: fl
     labels, lacking = _present(contest, rivals)
     boxes, figures = contest.plane.boxes, []
     if without := [name for name in [subject, *labels] if name not in boxes]:
-        lacking.append(f"An area needs a grid over the common window, unlike {listing(without)}'s")
+        lacking.append(f"No two-axis grid spans the common window for {listing(without)}")
     for rival in labels:
         seeds = contest.common_seeds(subject, rival)
         if subject not in boxes or rival not in boxes:

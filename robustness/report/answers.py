@@ -17,8 +17,9 @@ NO_SUBJECT = (
 
 def ranking(findings: Findings, task: str) -> str:
     rows = findings.rows(task).dropna(subset="rank")
-    if not findings.contests.main[task].trained:
-        return "Nothing trained, so nothing is ranked."
+    if not (contest := findings.contests.main[task]).trained:
+        doubt = " beyond doubt" if contest.anchors().improves else ""
+        return f"Nothing trained{doubt}, so nothing is ranked."
     if len(rows) < 2:
         return "There is only one optimizer to rank." if len(rows) else "Nothing is ranked."
     measure = summary.ranked_by(rows)

@@ -63,7 +63,7 @@ def thresholds(contest: Contest, title: str, styles: dict[str, Look], good: floa
 def best_of_n(contest: Contest, title: str, styles: dict[str, Look]) -> Drawing:
     ax, entries = _profile(contest, title, styles, profiles.DRAWS, profiles.best_by_draws)
     ax.set(xscale="log", xlabel="N, cells tried at random", ylabel="expected best quality")
-    ax.set(xticks=[1, 2, 5, 10, 25, 50, 100], xlim=(1, profiles.DRAWS[-1]), ylim=(0, 1.02))
+    ax.set(xlim=(1, profiles.DRAWS[-1]), xticks=[1, 2, 5, 10, 25, 50, 100], ylim=(0, 1.02))
     plain_ticks(ax.xaxis)
     return Drawing(
         legend_below(ax, entries),

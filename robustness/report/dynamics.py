@@ -25,6 +25,8 @@ _COORDINATES = ("x1", "x2", "y1", "y2")
 _BANDS = "The line is the mean over seeds and the band their range; × is where a seed diverged."
 # An axis stops this many decades, or spans of improvement, beyond the start on the bad side.
 _BLOW_UP = 4
+# A path this many times as long as those that improved would shrink them to a dot.
+_FAR = 10
 
 
 class Dynamics:
@@ -80,7 +82,7 @@ class Dynamics:
             band = band.clip(1e-100 if scale.metric.log else -1e100, 1e100)
             if len(band):
                 bands.append(band)
-                ax.plot(band.index, band["mean"], marker="." if len(band) < 12 else "", **look)
+                ax.plot(band.index, band["mean"], marker="." if len(band) < 8 else "", **look)
                 ax.fill_between(
                     band.index, band["low"], band["high"], color=look["color"], alpha=0.18, lw=0
                 )
@@ -143,13 +145,13 @@ class Dynamics:
                 self._paths(ax, picks, plane)
                 ax.set(title=title, xlabel=plane[0], ylabel=plane[1])
         caption = (
-            "The first seed's path, joining its evaluations from the ring to the dot. The axes fit "
-            "the paths that ended better than they began; the others may leave the picture."
+            "The first seed's path, joining its evaluations from the ring to the dot. A path that "
+            "blows up leaves the picture."
         )
         return Drawing(legend_below(axes.flat[0], keys), "Trajectories", caption)
 
     def _paths(self, ax: Axes, picks: list[Pick], plane: tuple[str, str]) -> None:
-        improved = []
+        paths, improved = [], []
         for pick, look in self._lines(picks):
             each = [showcase.by_seed(self.curves[name], pick.rows[:1]) for name in plane]
             path = pd.concat(each, axis=1).dropna().to_numpy().clip(-1e100, 1e100)
@@ -157,12 +159,14 @@ class Dynamics:
                 ax.plot(*path.T, linewidth=1, **look)
                 ax.plot(*path[0], "o", mfc="none", mec="black")
                 ax.plot(*path[-1], "x" if pick.diverged else "o", color=look["color"], ms=4)
+                paths.append(path)
                 landscape = self.contest.landscapes[pick.optimizer]
                 trial = pick.cell, landscape.scored[pick.cell].argmax()
                 if landscape.merit[trial] > landscape.untrained[trial]:
                     improved.append(path)
         if improved:
-            points = np.concatenate(improved)
+            reach = _FAR * np.ptp(np.concatenate(improved), axis=0).max()
+            points = np.concatenate([one for one in paths if np.ptp(one, axis=0).max() <= reach])
             room = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 8, 1)
             xlim, ylim = np.transpose([points.min(axis=0) - room, points.max(axis=0) + room])
             ax.set(xlim=xlim, ylim=ylim)

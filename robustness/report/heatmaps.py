@@ -65,7 +65,7 @@ def by_score(contest: Contest) -> Colouring:
     norm = (LogNorm if scale.metric.log else Normalize)(*np.sort(scale.score([low, high])))
     palette = sns.color_palette("viridis" if scale.sign > 0 else "viridis_r", as_cmap=True)
     values = {name: scale.score(cells) for name, cells in merit.items()}
-    label = f"{scale.metric.label} ({'higher' if scale.sign > 0 else 'lower'} is better)"
+    label = f"{wrap(scale.metric.label, 28)}\n({'higher' if scale.sign > 0 else 'lower'} is better)"
     return Colouring(values, palette, norm, label)
 
 
@@ -73,7 +73,7 @@ def by_spread(contest: Contest) -> Colouring:
     values = {name: measures.spread(contest.graded(name).quality) for name in contest.landscapes}
     top = np.fmax.reduce(np.concatenate([*values.values()]), initial=0.01)
     palette = sns.color_palette("mako_r", as_cmap=True)
-    return Colouring(values, palette, Normalize(0, top), "standard deviation of quality")
+    return Colouring(values, palette, Normalize(0, top), "standard deviation\nof quality")
 
 
 def heatmap(
@@ -114,7 +114,7 @@ def heatmap(
         ScalarMappable(norm, colouring.palette),
         place(width - margin - bar + 0.2, top, 0.13, tall),
         extend=("neither", "min", "max", "both")[under + 2 * over],
-        label=wrap(colouring.label, int(tall * 12) + 6, 3),
+        label=colouring.label,
     )
     if key.solids:
         key.solids.set(rasterized=False, edgecolor="face")
@@ -241,7 +241,7 @@ def _scatter(
         # A cell with no score, or one off the scale, is drawn at the scale's bad end.
         ends = np.array([norm.vmin, norm.vmax], float)
         y = np.nan_to_num(values, nan=ends[int(contest.scale.sign < 0)]).clip(*ends)
-        ax.set(ylabel=wrap(colouring.label, 30))
+        ax.set(ylabel=colouring.label)
         ax.set_yscale("log" if isinstance(norm, LogNorm) else "linear")
     size = float(np.clip(60 / math.sqrt(len(x)), 1.5, 6))
     shown, missing = ~np.isnan(values) & ~flags["diverged"], np.isnan(values) & ~flags["diverged"]

@@ -16,7 +16,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from robustness.analysis.wording import number, symbol
 
@@ -99,11 +99,12 @@ def name_axis(axis: Axis, name: str) -> None:
 def plain_ticks(axis: Axis) -> None:
     """Label a log axis without the mathematics mode, which is off."""
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axis.set_minor_locator(NullLocator())
     low, high = sorted(axis.get_view_interval())
-    narrow = low > 0 and np.log10(high) - np.log10(low) < 1
-    axis.set_minor_formatter(axis.get_major_formatter() if narrow else NullFormatter())
-    if not narrow:
-        axis.set_minor_locator(NullLocator())
+    if high < 3 * low:
+        axis.set_major_locator(MaxNLocator(5))
+    elif high < 50 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
 def chart(rows: int, columns: int, title: str, legend: int = 0) -> tuple[Figure, np.ndarray]:

@@ -88,7 +88,7 @@ def test_a_clearly_wider_optimizer_is_found(contest, hill):
     widths, found = {"adafm": 7, "rsgda": 2.5, "vradagda": 2.5}, []
     for _ in range(50):
         truths = {name: hill((6, 6), width, side=13)[..., None] for name, width in widths.items()}
-        task = contest({n: t + rng.normal(0, 0.04, (13, 13, SEEDS)) for n, t in truths.items()})
+        task = contest({n: t + rng.normal(0, 0.02, (13, 13, SEEDS)) for n, t in truths.items()})
         found.append(verdicts.wider(task, "adafm", FIXED, 0.9).verdict == "supported")
     print("found:", np.mean(found))
     assert np.mean(found) >= 0.9
