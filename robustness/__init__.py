@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from robustness.comparing import compare
     from robustness.errors import InputError, RunError
     from robustness.optimizers.contract import Optimizer
     from robustness.report import analyze
@@ -25,6 +26,7 @@ __all__ = [
     "TaskSettings",
     "Workload",
     "analyze",
+    "compare",
     "load_metrics",
     "load_trials",
     "run",
@@ -43,6 +45,7 @@ _HOMES = {
     "TaskSettings": "study.descriptions",
     "Workload": "training.workload",
     "analyze": "report",
+    "compare": "comparing",
     "load_metrics": "store",
     "load_trials": "store",
     "run": "runner",

@@ -108,7 +108,7 @@ class DeepAUC(Workload):
         if settings.validation:
             splits["validation"] = (train.pixels[rows[held]], positive[rows[held]])
         channels = max(train.pixels.shape[1], test.pixels.shape[1])
-        data = {}
+        data: dict[str, np.ndarray] = {}
         for name, (pixels, labels) in splits.items():
             if labels.all() or not labels.any():
                 raise InputError(

@@ -25,7 +25,9 @@ def augmented(images: Tensor, flip: bool, generator: torch.Generator) -> Tensor:
     """A random crop from each image padded by an eighth of its side, mirrored half the time."""
     count, _, side, _ = images.shape
     margin = max(side // 8, 1)
-    rows, columns = torch.randint(2 * margin + 1, (2, count, 1), generator=generator) + torch.arange(side)
+    rows, columns = torch.randint(
+        2 * margin + 1, (2, count, 1), generator=generator
+    ) + torch.arange(side)
     if flip:
         mirrored = torch.rand(count, 1, generator=generator) < 0.5
         columns = torch.where(mirrored, columns.flip(1), columns)

@@ -47,7 +47,9 @@ class ImageSettings(TaskSettings):
         if self.path is None and self.dataset not in (known := ["digits", *_TORCHVISION]):
             raise ValueError(f"{unknown('dataset', self.dataset, known)}; your own needs a `path`")
         if self.path is not None and self.dataset == "digits":
-            raise ValueError("`digits` is embedded and takes no `path`; name your dataset otherwise")
+            raise ValueError(
+                "`digits` is embedded and takes no `path`; name your dataset otherwise"
+            )
         return self
 
 
@@ -127,7 +129,9 @@ def _from_path(name: str, path: Path, split: Split, size: int | None) -> Images:
         try:
             return _torchvision(name, root, split, download=False)
         except RuntimeError:
-            raise InputError(f"path: the {name} files in {path} are incomplete or damaged") from None
+            raise InputError(
+                f"path: the {name} files in {path} are incomplete or damaged"
+            ) from None
     stem = "train" if split == "train" else "t10k"
     for folder in (path / _TORCHVISION.get(name, "") / "raw", path / "raw", path):
         find = functools.partial(_idx_file, folder)

@@ -99,7 +99,7 @@ class TimmScorer(nn.Module):
 def _with_weights(name: str, tensors: dict[str, Tensor]) -> Any:
     import timm
 
-    heads = timm.get_pretrained_cfg_value(name, "classifier")
+    heads: Any = timm.get_pretrained_cfg_value(name, "classifier")
     head = tensors.get(f"{heads if isinstance(heads, str) else heads[0]}.weight")
     network = timm.create_model(name, num_classes=None if head is None else len(head))
     # Inception's files also hold a head that serves only in training.
@@ -112,7 +112,9 @@ def timm_weights(name: str, file: Path | None) -> np.ndarray:
     import timm
 
     if not timm.is_model(name):
-        problem = unknown("scorer", name, ["classifier", "inception_v3.tv_in1k", "resnet18.a1_in1k"])
+        problem = unknown(
+            "scorer", name, ["classifier", "inception_v3.tv_in1k", "resnet18.a1_in1k"]
+        )
         raise InputError(
             f"scorer: {problem}, or any other timm model. With a weights file, "
             "write `scorer: MODEL` and `scorer_weights: FILE`"

@@ -88,7 +88,10 @@ class WGANGP(Workload):
         size = _DCGAN_SIZE if settings.model == "dcgan" else settings.image_size
         pixels, labels = datasets.load(settings, "train", size)
         if settings.scorer != "classifier":
-            return {"images": pixels, "scorer": timm_weights(settings.scorer, settings.scorer_weights)}
+            return {
+                "images": pixels,
+                "scorer": timm_weights(settings.scorer, settings.scorer_weights),
+            }
         classes, labels = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
             raise InputError(
@@ -162,7 +165,9 @@ class WGANGP(Workload):
         images = self.data["images"]
         generator = torch.Generator().manual_seed(self.settings.data_seed)
         rows = torch.randperm(len(images), generator=generator)[: self.settings.reference_samples]
-        parts = (in_unit_range(images[part], self.dtype) for part in rows.split(self._scored_at_once))
+        parts = (
+            in_unit_range(images[part], self.dtype) for part in rows.split(self._scored_at_once)
+        )
         return FrechetReference(torch.cat([self.scorer(part)[0] for part in parts]))
 
     def evaluate(self, point: Point) -> dict[str, Tensor]:

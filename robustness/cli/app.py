@@ -1,10 +1,11 @@
 """The `robustness` command: its subcommands and exit statuses."""
 
-import importlib.util
+import io
 import sys
 
 import typer
 
+from robustness.cli import analyze, exchange, installed, jobs, plan, run, status
 from robustness.errors import InputError, RunError
 
 app = typer.Typer(
@@ -14,16 +15,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(run.run)
+app.command()(plan.plan)
+app.command()(status.status)
+app.command()(analyze.analyze)
+app.command()(run.compare)
+app.command()(installed.check)
+app.command("import")(exchange.import_)
+app.command()(exchange.export)
+app.command()(jobs.submit)
+app.command()(jobs.jobs)
+app.command()(jobs.logs)
+app.command()(jobs.stop)
+app.command(hidden=True)(jobs.run_submitted)
+app.command("list")(installed.list_)
+app.command()(installed.init)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="robustness")
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-
-
-for _name, _module, _function in [("analyze", "analyze", "analyze"), ("import", "exchange", "import_"), ("export", "exchange", "export")]:
-    if importlib.util.find_spec(f"robustness.cli.{_module}"):
-        app.command(_name)(getattr(importlib.import_module(f"robustness.cli.{_module}"), _function))

@@ -8,12 +8,13 @@ import torch
 
 from robustness.optimizers.descent_ascent import ORDER
 from robustness.study.descriptions import OptimizerDescription
+from robustness.study.grids import RESERVED
 from robustness.study.resolved import Params
 from robustness.study.values import rounded
 
 # The trainer decides the direction and the rate.
 _WITHHELD = ("lr", "maximize", "differentiable")
-_TAKEN = ("gamma", "lambda", "order", "use", "tasks", "search", "refine")
+_TAKEN = ("gamma", "lambda", "order", *RESERVED)
 _DEFAULT_RATE = 0.001
 
 

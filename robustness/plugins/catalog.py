@@ -1,7 +1,7 @@
 """Loads the plug-ins that a study names, and describes them to `study`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,10 @@ from robustness.study.descriptions import (
     TaskSettings,
     WorkloadDescription,
 )
-from robustness.training.workload import Workload
-
-_STUDY_KEYS = {"use", "tasks", "search", "refine"}
+from robustness.study.grids import RESERVED
+from robustness.study.resolved import Params, Study
+from robustness.training.trainer import Trainer
+from robustness.training.workload import Arrays, Workload
 
 
 class PluginCatalog:
@@ -50,7 +51,7 @@ class PluginCatalog:
             raise InputError(
                 f"{kind.__name__} subclasses neither robustness.Optimizer nor torch.optim.Optimizer"
             )
-        if taken := _STUDY_KEYS & kind.defaults.keys():
+        if taken := kind.defaults.keys() & RESERVED:
             raise InputError(f"{kind.__name__}.defaults: the study file reserves {sorted(taken)}")
         try:
             defaults = json.loads(json.dumps(kind.defaults, allow_nan=False))
@@ -65,15 +66,59 @@ class PluginCatalog:
 
 
 @dataclass(frozen=True)
+class Recipe:
+    """All but the data that a worker needs to train a task."""
+
+    plugin: Plugin
+    settings: Params
+    """Plain values, since the class of the settings may be a user's that is not yet loaded."""
+
+    def parts(self) -> tuple[type[Workload], TaskSettings]:
+        kind = self.plugin.load()
+        assert issubclass(kind, Workload)
+        return kind, kind.Settings.model_validate(self.settings)
+
+    def trainer(self, data: Arrays, device: torch.device) -> Trainer:
+        kind, settings = self.parts()
+        return Trainer(kind(settings, data, device))
+
+
+@dataclass(frozen=True)
 class LoadedStudy:
-    file: file.StudyFile
-    plugins: PluginCatalog
+    """A checked study with its plug-ins, before any data is loaded. It can be sent elsewhere."""
+
+    study: Study
+    resources: file.Resources
+    recipes: dict[str, Recipe]
+    optimizers: dict[str, Plugin]
+
+    def check_code(self) -> None:
+        """On another machine, an installed plug-in may be missing or of another release."""
+        study = self.study
+        plugins = [(r.plugin, study.tasks[label].code) for label, r in self.recipes.items()]
+        plugins += [(p, study.optimizers[label].code) for label, p in self.optimizers.items()]
+        for plugin, code in plugins:
+            try:
+                if plugin.code() != code:
+                    raise ImportError("it is another release")
+            except ImportError as error:
+                raise InputError(
+                    f"{plugin.module}:{plugin.name} is not on the cluster as it is where the "
+                    f"study was submitted ({error}); install the same release on both"
+                ) from None
 
 
-def load_document(document: reading.Document) -> LoadedStudy:
+def load_document(document: reading.Document, only: Collection[str] = ()) -> LoadedStudy:
     catalog = PluginCatalog(document.folder)
-    return LoadedStudy(file.resolve(document, catalog), catalog)
+    study, settings, resources = file.resolve(document, catalog, only)
+    recipes = {
+        label: Recipe(catalog.workloads[label], values.model_dump())
+        for label, values in settings.items()
+    }
+    return LoadedStudy(study, resources, recipes, catalog.optimizers)
 
 
-def load_study(source: reading.StudySource, overrides: Iterable[str] = ()) -> LoadedStudy:
-    return load_document(reading.read(source, overrides))
+def load_study(
+    source: reading.StudySource, overrides: Iterable[str] = (), only: Collection[str] = ()
+) -> LoadedStudy:
+    return load_document(reading.read(source, overrides), only)

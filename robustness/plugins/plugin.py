@@ -95,6 +95,8 @@ def find(use: Any, kind: Kind, folder: Path) -> Plugin:
 
 
 def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
+    if isinstance(use, Plugin):
+        return use
     if isinstance(use, type):
         return _from_class(use)
     if not isinstance(use, str):
@@ -134,7 +136,9 @@ def _local_sources(module: str) -> Sources:
 
 
 def _is_installed(file: str) -> bool:
-    return file.startswith(_INSTALLED) or bool({"site-packages", "dist-packages"} & set(Path(file).parts))
+    return file.startswith(_INSTALLED) or bool(
+        {"site-packages", "dist-packages"} & set(Path(file).parts)
+    )
 
 
 def _from_class(plugin: type) -> Plugin:

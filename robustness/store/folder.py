@@ -15,6 +15,17 @@ from robustness.errors import InputError
 
 Location = str | os.PathLike[str]
 
+# Where an object store is, and who asks. Tune forwards only the keys to its workers.
+ENDPOINT_VARIABLES = (
+    "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+    "AWS_EC2_METADATA_DISABLED",
+    "CLOUD_STORAGE_EMULATOR_ENDPOINT",
+)
+SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
 
 class DamagedFileError(InputError):
     """A file of a store is not the Parquet that was written."""
@@ -45,6 +56,13 @@ class Folder:
     def local_path(self) -> Path | None:
         return Path(self._root) if isinstance(self._fs, fs.LocalFileSystem) else None
 
+    def child(self, name: str) -> str:
+        """The location of a folder inside this one."""
+        base, separator, options = (
+            self.uri.partition("?") if "://" in self.uri else (self.uri, "", "")
+        )
+        return f"{base.rstrip('/')}/{name}{separator}{options}"
+
     def _path(self, name: str) -> str:
         return posixpath.join(self._root, name) if name else self._root
 
@@ -52,9 +70,12 @@ class Folder:
         return bool(self._fs.get_file_info(self._path(name)).type != fs.FileType.NotFound)
 
     def names(self, directory: str = "") -> list[str]:
-        """What `directory` holds, sorted, without half-written or hidden files."""
+        return sorted(self.files(directory))
+
+    def files(self, directory: str) -> dict[str, fs.FileInfo]:
+        """What `directory` holds, by name, without half-written or hidden files."""
         found = self._fs.get_file_info(fs.FileSelector(self._path(directory), allow_not_found=True))
-        return sorted(info.base_name for info in found if not info.base_name.startswith("."))
+        return {info.base_name: info for info in found if not info.base_name.startswith(".")}
 
     def read(self, name: str) -> pa.Buffer:
         with self._fs.open_input_stream(self._path(name), compression=None) as stream:
@@ -66,7 +87,10 @@ class Folder:
         try:
             return pq.read_table(content, page_checksum_verification=True, **options)
         except (pa.ArrowException, OSError) as error:
-            raise DamagedFileError(f"{self}/{name} is damaged: {error}") from error
+            raise DamagedFileError(
+                f"{self}/{name} is damaged ({error}). "
+                "`robustness run` sets it aside and trains its trials again"
+            ) from error
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         if self.local_path is None:

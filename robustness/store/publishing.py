@@ -21,7 +21,7 @@ from robustness.store.store import (
 )
 from robustness.study.resolved import Study, digest
 
-_PART_BYTES = 128 * 2**20
+PART_BYTES = 128 * 2**20
 _OURS = {"trials", "metrics", "samples", ATTEMPTS}
 
 
@@ -59,8 +59,8 @@ def publish(store: Store) -> pa.Table:
     for names in _batches(snapshot.unpublished):
         rows = pa.concat_tables(snapshot.unpublished[name] for name in names)
         part = digest(*names)
-        _write_part(store.folder, "metrics", part, attempt_metrics(rows))
-        _write_part(store.folder, "samples", part, attempt_samples(rows))
+        write_part(store.folder, "metrics", part, attempt_metrics(rows))
+        write_part(store.folder, "samples", part, attempt_samples(rows))
         tables.append(with_part(rows.select(TRIALS.names), part))
     trials = pa.concat_tables(tables)
     store.folder.write_table(PUBLISHED, trials)
@@ -74,7 +74,7 @@ def _batches(attempts: dict[str, pa.Table]) -> Iterator[list[str]]:
     names: list[str] = []
     size = 0
     for name, attempt in attempts.items():
-        if names and size + attempt.nbytes > _PART_BYTES:
+        if names and size + attempt.nbytes > PART_BYTES:
             yield names
             names, size = [], 0
         names.append(name)
@@ -82,7 +82,7 @@ def _batches(attempts: dict[str, pa.Table]) -> Iterator[list[str]]:
     yield names
 
 
-def _write_part(folder: Folder, directory: str, part: str, table: pa.Table) -> None:
+def write_part(folder: Folder, directory: str, part: str, table: pa.Table) -> None:
     if len(table):
         folder.write_table(f"{directory}/{part}.parquet", table)
 
@@ -97,11 +97,11 @@ def set_aside(store: Store, tasks: Collection[str], optimizers: Collection[str])
     aside = f"_set_aside/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{time.time_ns() % 10**6}"
     folder = store.folder
     gone = among("trial_id", old["trial_id"])
-    files = list(_part_files(folder, pc.unique(old["part"]).to_pylist()))
+    files = list(part_files(folder, pc.unique(old["part"]).to_pylist()))
     for name in files:
         folder.write_table(f"{aside}/{name}", folder.read_table(name, filters=gone))
     folder.write_table(f"{aside}/{PUBLISHED}", old)
-    unplanned = store.study.model_copy(update={"blocks": []})
+    unplanned = store.study.model_copy(update={"blocks": [], "searches": []})
     manifest = store.manifest.model_copy(update={"study": unplanned})
     folder.write(f"{aside}/{MANIFEST}", manifest.model_dump_json(indent=1).encode())
     folder.write_table(PUBLISHED, trials.filter(~leaving))
@@ -110,7 +110,7 @@ def set_aside(store: Store, tasks: Collection[str], optimizers: Collection[str])
     return f"{folder}/{aside}"
 
 
-def _part_files(folder: Folder, parts: Iterable[str]) -> Iterator[str]:
+def part_files(folder: Folder, parts: Iterable[str]) -> Iterator[str]:
     for part in parts:
         for directory in ("metrics", "samples"):
             if folder.exists(name := f"{directory}/{part}.parquet"):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import ValidationError
 
 from robustness.errors import InputError
-from robustness.store.folder import Folder, Location
+from robustness.store.folder import DamagedFileError, Folder, Location
 from robustness.store.schema import (
     FORMAT,
     METRICS,
@@ -26,6 +26,7 @@ from robustness.study.resolved import Result, Study, Trial
 MANIFEST = "study.json"
 PUBLISHED = "trials/trials.parquet"
 ATTEMPTS = "_attempts"
+EVERY_ROW = pc.scalar(True)
 
 
 def among(column: str, values: Collection[str] | pa.ChunkedArray) -> pc.Expression:
@@ -47,26 +48,27 @@ class Snapshot:
         self, names: Collection[str] | None = None, trial_ids: Collection[str] | None = None
     ) -> Iterator[pa.Table]:
         """The metrics, a file at a time. All of one trial's rows come in the same table."""
-        wanted = pc.scalar(True) if names is None else among("metric", names)
-        yield from self._published("metrics", trial_ids, wanted)
+        wanted = EVERY_ROW if names is None else among("metric", names)
+        yield from self.published("metrics", trial_ids, wanted)
         for attempt in self._attempts(trial_ids):
             yield attempt_metrics(attempt).filter(wanted)
 
     def samples(self, trial_ids: Collection[str]) -> dict[str, bytes]:
         """The PNG sample sheets of those among these trials that have one."""
         tables = [
-            *self._published("samples", trial_ids, pc.scalar(True)),
+            *self.published("samples", trial_ids),
             *map(attempt_samples, self._attempts(trial_ids)),
         ]
         return {row["trial_id"]: row["png"] for table in tables for row in table.to_pylist()}
 
     def _attempts(self, trial_ids: Collection[str] | None) -> Iterator[pa.Table]:
-        wanted = pc.scalar(True) if trial_ids is None else among("trial_id", trial_ids)
+        wanted = EVERY_ROW if trial_ids is None else among("trial_id", trial_ids)
         return (attempt.filter(wanted) for attempt in self.unpublished.values())
 
-    def _published(
-        self, directory: str, trial_ids: Collection[str] | None, wanted: pc.Expression
+    def published(
+        self, directory: str, trial_ids: Collection[str] | None, wanted: pc.Expression = EVERY_ROW
     ) -> Iterator[pa.Table]:
+        """The rows of these trials in the files of `metrics` or `samples`."""
         rows = self.trials.select(["trial_id", "part"])
         if trial_ids is not None:
             rows = rows.filter(among("trial_id", trial_ids))
@@ -136,18 +138,19 @@ class Store:
         name = f"{ATTEMPTS}/{time.time_ns():020d}-{uuid.uuid4().hex[:12]}.parquet"
         self.folder.write_table(name, attempt_table(self.study, trials, results))
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, skip_damaged: bool = False) -> Snapshot:
+        skipped = (FileNotFoundError, DamagedFileError) if skip_damaged else (FileNotFoundError,)
         # Attempts are deleted only after they are published, so reading them first misses none.
         attempts = {}
         for name in self.folder.names(ATTEMPTS):
             try:
                 attempt = self.folder.read_table(f"{ATTEMPTS}/{name}")
-            except FileNotFoundError:
+            except skipped:
                 continue
             attempts[name] = with_part(self._current(attempt), name)
         try:
             published = self.folder.read_table(PUBLISHED)
-        except FileNotFoundError:
+        except skipped:
             published = TRIALS.empty_table()
         if not attempts:
             return Snapshot(self.folder, published, {})

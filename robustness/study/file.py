@@ -2,9 +2,10 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
@@ -26,6 +27,8 @@ class Resources(StrictModel):
     cpus_per_pack: PositiveInt = 1
     pack_size: PositiveInt | Literal["auto"] = "auto"
     checkpoint_seconds: PositiveFloat = 600
+    store_patience_seconds: PositiveFloat = 300
+    """How long a worker keeps trying to write its results before the run stops."""
 
     @field_validator("gpus_per_pack")
     @classmethod
@@ -44,8 +47,7 @@ class _Keys(StrictModel):
     resources: Any = None
 
 
-@dataclass(frozen=True)
-class StudyFile:
+class StudyFile(NamedTuple):
     """A checked study, before its data is loaded."""
 
     study: Study
@@ -53,46 +55,59 @@ class StudyFile:
     resources: Resources
 
 
-def resolve(document: Document, catalog: Catalog) -> StudyFile:
+def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) -> StudyFile:
+    """`only` holds labels. A kind of label that it names none of is kept whole."""
     keys = validated(_Keys, document.content, "")
     resources = validated(Resources, keys.resources, "resources")
     seeds = _seeds(keys.seeds)
     task_keys, optimizer_keys = (
-        _entries(keys.tasks, "tasks"),
-        _entries(keys.optimizers, "optimizers"),
+        entries(keys.tasks, "tasks"),
+        entries(keys.optimizers, "optimizers"),
     )
 
+    for label in only:
+        if label not in (labels := {*task_keys, *optimizer_keys}):
+            raise InputError(f"--only: {unknown('task or optimizer', label, labels)}")
+
     tasks, settings = {}, {}
-    for label, content in task_keys.items():
+    for label, content in _chosen(task_keys, only).items():
         tasks[label], settings[label] = _task(label, content, document.folder, catalog)
 
     shared = mapping(keys.grid, "grid")
     methods: dict[str, Method] = {}
     grids: list[Grid] = []
-    for label, content in optimizer_keys.items():
-        methods[label], own = read_optimizer(label, content, shared, list(tasks), catalog)
-        grids += own
+    for label, content in _chosen(optimizer_keys, only).items():
+        methods[label], own = read_optimizer(label, content, shared, list(task_keys), catalog)
+        grids += [replace(grid, tasks=[t for t in grid.tasks if t in tasks]) for grid in own]
     known = {name for method in methods.values() for name in method.defaults}
-    for name in shared.keys() - known:
+    for name in sorted(shared.keys() - known) if len(methods) == len(optimizer_keys) else ():
         raise InputError(f"grid.{name}: {unknown('hyperparameter', name, known)}")
 
     _check_size(grids, len(seeds))
+    crossed = [(task, grid) for task in tasks for grid in grids if task in grid.tasks]
+    if not crossed:
+        raise InputError("--only: the study crosses none of these optimizers with these tasks")
     study = Study(
         name=keys.name or document.name,
         seeds=list(seeds),
         tasks=tasks,
         optimizers=methods,
-        blocks=[grid.block(task) for task in tasks for grid in grids if task in grid.tasks],
+        blocks=[grid.block(task) for task, grid in crossed if not grid.sampled],
+        searches=[grid.search(task) for task, grid in crossed if grid.sampled],
     )
     return StudyFile(study, settings, resources)
 
 
-def _entries(content: Any, where: str) -> dict[str, Any]:
+def _chosen(labelled: dict[str, Any], only: Collection[str]) -> dict[str, Any]:
+    return {label: entry for label, entry in labelled.items() if label in only} or labelled
+
+
+def entries(content: Any, where: str) -> dict[str, Any]:
     if isinstance(content, list) and all(isinstance(name, str) for name in content):
         content = dict.fromkeys(content)
-    if not (entries := mapping(content, where)):
+    if not (found := mapping(content, where)):
         raise InputError(f"{where}: name at least one; `robustness list` shows what is installed")
-    return entries
+    return found
 
 
 def _seeds(content: Any) -> list[int] | range:
@@ -131,6 +146,8 @@ def _task(label: str, content: Any, folder: Path, catalog: Catalog) -> tuple[Tas
     places = [key for key in fields if fields[key].annotation in (Path, Path | None)]
     incidental = {key: values.pop(key) for key in ["eval_every", *places]}
     scoring = workload.scoring(settings)
+    if scoring.score not in scoring.metrics or not scoring.metrics[scoring.score].direction:
+        raise InputError(f"{where}.workload: the first of its `metrics` needs a direction")
     task = Task(
         workload=getattr(use, "__name__", use),
         code=workload.code,
@@ -148,10 +165,9 @@ def _check_size(grids: list[Grid], seeds: int) -> None:
     sizes = [grid.count() * len(grid.tasks) * seeds for grid in grids]
     if sum(sizes) > MAX_TRIALS:
         largest = grids[sizes.index(max(sizes))]
-        shape = " × ".join(f"{a.count():,} {n}" for n, a in largest.axes.items() if a.count() > 1)
         total = f"{sum(sizes):,}" if sum(sizes) < 10**15 else f"10^{math.log10(sum(sizes)):.0f}"
         raise InputError(
             f"the study has {total} trials, and the limit is {MAX_TRIALS:,}. Most come from "
-            f"optimizers.{largest.optimizer} ({shape or '1 cell'} × {seeds:,} seeds); "
+            f"optimizers.{largest.optimizer} ({largest.shape()} × {seeds:,} seeds); "
             "shorten its axes, or split the study"
         )

@@ -2,15 +2,31 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import PositiveInt
 
 from robustness.errors import InputError, unknown
-from robustness.study.axes import Axis, Listed, axis
-from robustness.study.descriptions import Catalog, Choice, Interval, OptimizerDescription
-from robustness.study.resolved import Block, Method
-from robustness.study.values import mapping, rounded
+from robustness.study.axes import Axis, Listed, Range, axis
+from robustness.study.descriptions import (
+    Catalog,
+    Choice,
+    Interval,
+    OptimizerDescription,
+    StrictModel,
+)
+from robustness.study.resolved import Block, Method, Search, Span, canonical, digest
+from robustness.study.values import mapping, rounded, validated
 
+RESERVED = ("use", "tasks", "search", "refine")
 _RATE = Interval(0)
+
+
+class SearchKeys(StrictModel):
+    sampler: Literal["tpe", "sobol", "random"] = "tpe"
+    trials: PositiveInt
+    batch: PositiveInt = 8
+    """How many cells TPE proposes before it sees their scores."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +36,27 @@ class Grid:
     optimizer: str
     tasks: list[str]
     axes: dict[str, Axis]
+    sampled: SearchKeys | None = None
+
+    def search(self, task: str) -> Search:
+        assert self.sampled is not None
+        space: dict[str, Span | list[Any]] = {
+            name: Span(low=axis.low, high=axis.high, log=axis.log, whole=axis.kind is int)
+            if isinstance(axis, Range)
+            else axis.values()
+            for name, axis in self.axes.items()
+        }
+        return Search(task=task, optimizer=self.optimizer, space=space, **dict(self.sampled))
+
+    def shape(self) -> str:
+        if self.sampled:
+            return f"{self.sampled.trials:,} suggestions"
+        sizes = {name: axis.count() for name, axis in self.axes.items()}
+        return " × ".join(f"{n:,} {name}" for name, n in sizes.items() if n > 1) or "1 cell"
 
     def count(self) -> int:
+        if self.sampled:
+            return self.sampled.trials
         return math.prod(axis.count() for axis in self.axes.values())
 
     def block(self, task: str) -> Block:
@@ -54,8 +89,11 @@ def read_optimizer(
     grids = []
     for place, block in blocks.items():
         own_tasks = _tasks(block.pop("tasks", tasks), tasks, f"{place}.tasks")
-        for name in block.keys() - defaults.keys():
-            raise InputError(f"{place}.{name}: {unknown('key', name, [*defaults, 'use', 'tasks'])}")
+        sampled = None
+        if "search" in block:
+            sampled = validated(SearchKeys, block.pop("search"), f"{place}.search")
+        for name in sorted(block.keys() - defaults.keys()):
+            raise InputError(f"{place}.{name}: {unknown('key', name, [*defaults, *RESERVED])}")
         axes: dict[str, Axis] = {}
         for name, default in defaults.items():
             if name in block:
@@ -64,9 +102,23 @@ def read_optimizer(
                 axes[name] = _axis(shared[name], name, description, label, f"grid.{name}")
             else:
                 axes[name] = Listed([default])
-        grids.append(Grid(label, own_tasks, axes))
+        grids.append(Grid(label, own_tasks, axes, sampled))
     use = getattr(uses[0], "__name__", uses[0])
-    return Method(use=use, code=description.code, defaults=defaults), grids
+    sampling = _sampling(grids, where)
+    return Method(use=use, code=description.code, defaults=defaults, sampling=sampling), grids
+
+
+def _sampling(grids: list[Grid], where: str) -> str:
+    if not any(grid.sampled for grid in grids):
+        return ""
+    if len(grids) > 1:
+        raise InputError(f"{where}: a search is one block; give each search or grid its own label")
+    search = grids[0].search("")
+    spans = [span for span in search.space.values() if isinstance(span, Span)]
+    if not any(span.low < span.high and not span.whole for span in spans):
+        raise InputError(f"{where}.search: needs a range, such as gamma: {{log: [1e-4, 1e2]}}")
+    # More trials carry a search on. Any other change makes it another search.
+    return digest(canonical(search.model_dump(exclude={"trials"})))
 
 
 def _tasks(content: Any, known: list[str], where: str) -> list[str]:

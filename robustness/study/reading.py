@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,13 +84,18 @@ def read(source: StudySource, overrides: Iterable[str] = ()) -> Document:
         document = Document(copy.deepcopy(dict(source)), Path.cwd(), "study")
     else:
         document = _read_file(os.fspath(source))
+    return overridden(document, overrides)
+
+
+def overridden(document: Document, overrides: Iterable[str]) -> Document:
+    content = document.content
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"--set {override}: write KEY=VALUE, as in tasks.auc.steps=100")
         value = _marked(_parse(text, f"--set {key}"))
-        document.content.update(_with(document.content, key.strip(), value, override))
-    return document
+        content = _with(content, key.strip(), value, override)
+    return replace(document, content=content)
 
 
 def _read_file(name: str) -> Document:

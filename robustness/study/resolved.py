@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -73,6 +74,8 @@ class Method(Record):
     code: str = ""
     """A built-in's name and revision, or a digest of a user's source."""
     defaults: Params = {}
+    sampling: str = ""
+    """A digest of how its searches propose cells. Empty for grids."""
 
 
 class Block(Record):
@@ -82,9 +85,32 @@ class Block(Record):
     optimizer: str
     axes: dict[str, list[Any]]
 
+    def count(self) -> int:
+        return math.prod(map(len, self.axes.values()))
+
     def cells(self) -> Iterator[Params]:
         for values in itertools.product(*self.axes.values()):
             yield dict(zip(self.axes, values, strict=True))
+
+
+class Span(Record):
+    """A continuous range of a hyperparameter."""
+
+    low: float
+    high: float
+    log: bool = False
+    whole: bool = False
+
+
+class Search(Record):
+    """`trials` cells for each seed, proposed by a sampler `batch` at a time."""
+
+    task: str
+    optimizer: str
+    sampler: Literal["tpe", "sobol", "random"]
+    trials: int
+    batch: int
+    space: dict[str, Span | list[Any]]
 
 
 class Trial(NamedTuple):
@@ -124,16 +150,17 @@ def trial_id(lineage: str, params: Mapping[str, Any], seed: int) -> str:
 
 
 class Study(Record):
-    """`blocks` and `seeds` are the plan. A store may also hold trials of an earlier plan."""
+    """`seeds`, `blocks` and `searches` are the plan. A store may hold an earlier plan's trials."""
 
     name: str
     seeds: list[int] = []
     tasks: dict[str, Task]
     optimizers: dict[str, Method]
     blocks: list[Block] = []
+    searches: list[Search] = []
 
     def pairs(self) -> list[tuple[str, str]]:
-        """The planned (task, optimizer) pairs, in the order of the study file."""
+        """The (task, optimizer) pairs that have a grid, in the order of the study file."""
         return list(dict.fromkeys((block.task, block.optimizer) for block in self.blocks))
 
     def cells(self, task: str, optimizer: str) -> list[Params]:
@@ -142,6 +169,15 @@ class Study(Record):
         if len(blocks) == 1:
             return list(blocks[0].cells())
         return list({canonical(cell): cell for b in blocks for cell in b.cells()}.values())
+
+    def sizes(self) -> dict[tuple[str, str], int]:
+        """How many trials are planned for each task and optimizer."""
+        cells = {(s.task, s.optimizer): s.trials for s in self.searches}
+        for pair in self.pairs():
+            blocks = [block for block in self.blocks if (block.task, block.optimizer) == pair]
+            cells[pair] = blocks[0].count() if len(blocks) == 1 else len(self.cells(*pair))
+        order = itertools.product(self.tasks, self.optimizers)
+        return {pair: cells[pair] * len(self.seeds) for pair in order if pair in cells}
 
     def lineage(self, task: str, optimizer: str) -> str:
         """The part of identity that all trials of one task and optimizer share."""
@@ -153,10 +189,11 @@ class Study(Record):
             canonical(record.data),
             optimizer,
             self.optimizers[optimizer].code,
+            self.optimizers[optimizer].sampling,
         )
 
     def trials(self) -> Iterator[Trial]:
-        """Every planned trial, once."""
+        """Every trial of the grids, once."""
         for task, optimizer in self.pairs():
             lineage = self.lineage(task, optimizer)
             for cell in self.cells(task, optimizer):

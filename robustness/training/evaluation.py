@@ -41,7 +41,11 @@ def effective_rates(pack: Pack, rows: list[int], step: int) -> list[dict[str, fl
         return [{} for _ in rows]
     rate_x, ratio = rates[0][rows].tolist(), (rates[0] / rates[1])[rows].tolist()
     return [
-        {name: v for name, v in zip(("rate_x", "step_ratio"), pair, strict=True) if math.isfinite(v)}
+        {
+            name: v
+            for name, v in zip(("rate_x", "step_ratio"), pair, strict=True)
+            if math.isfinite(v)
+        }
         for pair in zip(rate_x, ratio, strict=True)
     ]
 
@@ -59,7 +63,9 @@ def sample_sheets(pack: Pack, rows: list[int], seed: int) -> list[bytes | None]:
 
 def _png(images: Tensor) -> bytes:
     side = math.isqrt(len(images))
-    framed = torch.nn.functional.pad(images[: side**2].nan_to_num().clamp(0, 1), (1, 0, 1, 0), value=1)
+    framed = torch.nn.functional.pad(
+        images[: side**2].nan_to_num().clamp(0, 1), (1, 0, 1, 0), value=1
+    )
     _, channels, height, width = framed.shape
     grid = framed.reshape(side, side, channels, height, width).permute(0, 3, 1, 4, 2)
     pixels = (grid.reshape(side * height, side * width, channels)[1:, 1:] * 255).round()

@@ -29,21 +29,21 @@ class FunctionalPack(Pack):
         replays: Replays | None,
     ) -> None:
         super().__init__(game, start, len(cells))
-        self._optimizer = optimizer()
+        self.optimizer = optimizer()
         self._settings = shared_settings(cells[0])
         self._floats = {
             name: self.x.new_tensor([cell[name] for cell in cells])
             for name in cells[0]
             if name not in self._settings
         }
-        state = self._optimizer.init(self.x[0].clone(), self.y[0].clone())
+        state = self.optimizer.init(self.x[0].clone(), self.y[0].clone())
         if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
             raise ContractError(f"{optimizer.__name__}.init must return a dict of tensors")
         self._state = {key: repeated(value, len(cells)) for key, value in state.items()}
         traceable = is_traceable(optimizer) and is_traceable(type(game.workload))
         self.uses_global_generator = not traceable
         self._replays = replays if traceable else None
-        self._key = (optimizer, canonical(self._settings), tuple(self._floats))
+        self._key: Any = (optimizer, canonical(self._settings), tuple(self._floats))
 
     def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
         own = (self.x, self.y, self._state, self.buffers, self._scaled(step))
@@ -69,7 +69,7 @@ class FunctionalPack(Pack):
             nonlocal evaluations
             problem = StepProblem(self.game, x, y, buffers, draws)
             hp = {**self._settings, **floats}
-            result = self._optimizer.step(problem, x, y, dict(state), hp, t)
+            result = self.optimizer.step(problem, x, y, dict(state), hp, t)
             new_x, new_y, new_state = self._checked(result, x, y, state)
             buffers = problem.moved_buffers()
             evaluations = problem.evaluations
@@ -83,7 +83,7 @@ class FunctionalPack(Pack):
     def _checked(
         self, result: Any, x: Tensor, y: Tensor, state: State
     ) -> tuple[Tensor, Tensor, State]:
-        step = f"{type(self._optimizer).__name__}.step"
+        step = f"{type(self.optimizer).__name__}.step"
         if not (isinstance(result, tuple | list) and len(result) == 3):
             raise ContractError(f"{step} must return (x, y, state), not {type(result).__name__}")
         new_x, new_y, new_state = result
@@ -97,7 +97,9 @@ class FunctionalPack(Pack):
         pairs |= {f"state[{key!r}]": (state[key], new_state[key]) for key in state}
         for name, (old, new) in pairs.items():
             if _form(new) != _form(old):
-                raise ContractError(f"{step} was given {name} as {_form(old)} and returned {_form(new)}")
+                raise ContractError(
+                    f"{step} was given {name} as {_form(old)} and returned {_form(new)}"
+                )
         return new_x, new_y, {key: new_state[key] for key in state}
 
     def keep(self, rows: list[int]) -> None:
@@ -108,10 +110,10 @@ class FunctionalPack(Pack):
     def rates(self, step: int) -> tuple[Tensor, Tensor] | None:
         def one(_: Tensor, state: State, floats: Tensors) -> tuple[Tensor, ...]:
             hp = {**self._settings, **floats}
-            rates = self._optimizer.rates(state, hp, self.x.new_full((), step)) or ()
+            rates = self.optimizer.rates(state, hp, self.x.new_full((), step)) or ()
             return tuple(torch.as_tensor(rate).mean() for rate in rates)
 
-        if type(self._optimizer).rates is Optimizer.rates:
+        if type(self.optimizer).rates is Optimizer.rates:
             return None
         return over_trials(one, (self.x, self._state, self._scaled(step))) or None
 

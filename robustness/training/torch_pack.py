@@ -22,7 +22,9 @@ class _Player:
         self, kind: type[torch.optim.Optimizer], cell: Params, rate: str, layout: Layout, at: Tensor
     ) -> None:
         self._layout = layout
-        self._parameters = {k: torch.nn.Parameter(v.clone()) for k, v in layout.unflatten(at).items()}
+        self._parameters: Tensors = {
+            k: torch.nn.Parameter(v.clone()) for k, v in layout.unflatten(at).items()
+        }
         self.optimizer = build(kind, list(self._parameters.values()), cell, cell[rate])
 
     def read(self) -> Tensor:
@@ -134,7 +136,7 @@ class TorchPack(Pack):
         return y
 
     def _objective(self, player: str, y: Tensor, draws: tuple[Any, ...]) -> Objective | None:
-        """What a closure evaluates: the loss of one player of a lone trial, the other held still."""
+        """What a lone trial's closure evaluates: one player's loss, the other held still."""
 
         def objective(vector: Tensor) -> tuple[Tensor, Tensor]:
             at = (vector, y[0]) if player == "x" else (self.x[0], vector)

@@ -29,6 +29,15 @@ _LOOK_EVERY = 10
 _WORTH_DROPPING = 20_000
 
 
+def worker_device(cpus: int, gpus: float) -> torch.device:
+    """Set this process up to train with these resources."""
+    torch.set_num_threads(cpus)
+    # TF32 would change float32 results, and torch allows it in convolutions by default.
+    torch.backends.cudnn.allow_tf32 = False
+    # A cluster's GPUs may be logical ones, which are booked but have no device.
+    return torch.device("cuda" if gpus and torch.cuda.is_available() else "cpu")
+
+
 class Trainer:
     """Trains packs of one task on its workload's device."""
 
@@ -40,7 +49,7 @@ class Trainer:
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
         self._replays = Replays() if replay else None
 
-    def pack(self, optimizer: type, cells: Sequence[Params], seed: int) -> Pack:
+    def pack(self, optimizer: type[Any], cells: Sequence[Params], seed: int) -> Pack:
         """These cells at the starting point that `seed` gives."""
         workload = self.workload
         with seeded(stream_seed(seed, Stream.WEIGHTS), workload.device):

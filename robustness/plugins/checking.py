@@ -1,0 +1,119 @@
+"""`check`: whether an optimizer keeps the contract, on a small task of every built-in workload."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from robustness.plugins.catalog import load_study
+from robustness.plugins.tasks import load_tasks
+from robustness.study.resolved import Params
+from robustness.training.functional_pack import FunctionalPack
+from robustness.training.recovery import explain
+from robustness.training.trainer import Trainer
+
+_SMALL = {"steps": 6, "dtype": "float64"}
+_IMAGES = {**_SMALL, "batch_size": 16}
+TASKS = {
+    "quadratic": {"workload": "quadratic", "noise": 0.1, **_SMALL},
+    "mccormick": {"workload": "mccormick", "noise": 0.1, **_SMALL},
+    "auc": {"workload": "auc", **_IMAGES},
+    "auc with BatchNorm": {"workload": "auc", "model": "cnn", "width": 0.25, **_IMAGES},
+    "wgan-gp": {"workload": "wgan-gp", **_IMAGES},
+}
+
+
+@dataclass
+class Finding:
+    """None means that an earlier fault kept this from being checked."""
+
+    task: str
+    runs: bool = False
+    deterministic: bool | None = None
+    packs: bool | None = None
+    feasible: bool | None = None
+    faults: list[str] = field(default_factory=list)
+    """What breaks the contract."""
+    notes: list[str] = field(default_factory=list)
+    """What only costs time."""
+
+
+class Checker:
+    """Holds the tasks, so that several optimizers can be checked on them."""
+
+    def __init__(self) -> None:
+        _, tasks = load_tasks(load_study({"tasks": TASKS, "optimizers": ["adafm"]}))
+        cpu = torch.device("cpu")
+        self._trainers = {label: t.recipe.trainer(t.data(), cpu) for label, t in tasks.items()}
+
+    def check(self, use: Any) -> Iterator[Finding]:
+        loaded = load_study({"tasks": ["quadratic"], "optimizers": {"checked": {"use": use}}})
+        optimizer = loaded.optimizers["checked"].load()
+        cell = loaded.study.optimizers["checked"].defaults
+        for label, trainer in self._trainers.items():
+            finding = Finding(label)
+            try:
+                _check(finding, trainer, optimizer, cell)
+            except Exception as error:
+                finding.faults.append(explain(error))
+            yield finding
+
+
+@torch.no_grad()
+def _end_point(trainer: Trainer, optimizer: type, cells: list[Params]) -> Tensor:
+    pack = trainer.pack(optimizer, cells, 0)
+    for _ in trainer.steps(pack, 0):
+        pass
+    return torch.cat([pack.x, pack.y], 1)
+
+
+def _same(one: Tensor, other: Tensor, tolerance: float) -> bool:
+    return torch.allclose(one, other, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def _check(finding: Finding, trainer: Trainer, optimizer: type, cell: Params) -> None:
+    alone = _end_point(trainer, optimizer, [cell])
+    finding.runs = True
+    if not alone.isfinite().all():
+        finding.notes.append("its defaults diverge at once, so the other checks show little")
+    finding.deterministic = _same(alone, _end_point(trainer, optimizer, [cell]), 0)
+    if not finding.deterministic:
+        finding.faults.append("two runs with one seed differ; take random numbers from torch")
+    _check_steps(finding, trainer, optimizer, cell)
+    if not finding.deterministic:
+        return
+
+    neighbour = {k: v / 2 if k in ("gamma", "lambda") else v for k, v in cell.items()}
+    try:
+        packed = _end_point(trainer, optimizer, [neighbour, cell])[1:]
+    except Exception as error:
+        finding.packs = False
+        finding.notes.append(
+            f"it will train one trial at a time, as a pack raised {explain(error)}"
+        )
+        return
+    finding.packs = _same(packed, alone, 1e-6)
+    if not finding.packs:
+        finding.faults.append("a trial in a pack differs from the same trial alone")
+
+
+@torch.no_grad()
+def _check_steps(finding: Finding, trainer: Trainer, optimizer: type, cell: Params) -> None:
+    pack = trainer.pack(optimizer, [cell], 0)
+    workload: Any = trainer.workload
+    start = pack.y[0].clone()
+    # A few steps seldom leave the real feasible set, so it is shrunk to a box around the start.
+    workload.project = lambda y: torch.minimum(torch.maximum(y, start - 1e-9), start + 1e-9)
+    instance = pack.optimizer if isinstance(pack, FunctionalPack) else None
+    before = repr(getattr(instance, "__dict__", None))
+    try:
+        moves = [(pack.y[0] - start).abs().max() for _ in trainer.steps(pack, 0)]
+    finally:
+        del workload.project
+    finding.feasible = not any(move > 2e-9 for move in moves)
+    if not finding.feasible:
+        finding.faults.append("y leaves its feasible set; return `problem.project(y)`")
+    if repr(getattr(instance, "__dict__", None)) != before:
+        finding.faults.append("`step` changes `self`, which no checkpoint keeps; use `state`")

@@ -1,0 +1,39 @@
+# The AdaFM paper's Figures 4, 8 and 10: long WGAN-GP runs and a sweep of delta. For a GPU cluster.
+# `robustness plan paper-wgan --measure` gives the cost; `--only` and `--set` run a part.
+name: paper-wgan
+
+# The paper shows single runs. Intervals and verdicts need three or more.
+seeds: 1
+
+tasks:
+  cifar10: &task
+    workload: wgan-gp
+    dataset: cifar10  # downloaded once; or add `path`
+    model: dcgan
+    batch_size: 512
+    latent: 50
+    penalty: 1e-4
+    penalty_norm: pixel
+    steps: 40000
+    eval_every: 1000
+    scorer: inception_v3.tv_in1k  # downloaded once; or add `scorer_weights`
+    eval_samples: 8000
+    eval_splits: 10
+    batches: independent
+  cifar100: {<<: *task, dataset: cifar100}
+
+grid:
+  gamma: {linear: [0, 0.1], step: 0.005}
+  lambda: {linear: [0, 0.1], step: 0.005}
+  order: alternating
+
+optimizers:
+  adafm:
+    - {delta: 0.001}
+    - {delta: [0.1, 0.2, 0.3], gamma: 0.005, lambda: 0.005}
+  tiada:
+  rsgda: &fine
+    gamma: {linear: [0, 0.01], step: 0.0002}
+    lambda: {linear: [0, 0.01], step: 0.0002}
+    beta: {linear: [0.5, 0.9], step: 0.1}
+  vradagda: *fine

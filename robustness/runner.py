@@ -1,0 +1,124 @@
+"""`run`: train what a store lacks of a study, then report on it."""
+
+import platform
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
+from typing import Any
+
+import pyarrow.compute as pc
+
+from robustness.errors import RunError
+from robustness.plugins.catalog import LoadedStudy, load_study
+from robustness.plugins.tasks import load_tasks
+from robustness.store import Store, upkeep
+from robustness.store.checkpoints import delete_checkpoints
+from robustness.store.folder import Location
+from robustness.store.publishing import publish
+from robustness.store.resuming import check_writable, open_for_run
+from robustness.store.tally import Tally
+from robustness.study.reading import StudySource
+from robustness.sweep import cluster
+from robustness.sweep.agenda import Agenda
+from robustness.sweep.display import Display
+from robustness.sweep.signals import interrupts
+
+_LIBRARIES = ("minimax-robustness", "torch", "ray", "numpy", "pyarrow", "optuna", "timm")
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a run ended, as its store has it."""
+
+    store: Store
+    tally: Tally
+    report: Any = None
+    """What `analyze` returned, if a report was made."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether every planned trial has a result. A diverged trial is a result."""
+        total = self.tally.total()
+        return total.finished == total.planned
+
+
+def run(
+    study: StudySource,
+    out: Location,
+    *,
+    address: str | None = None,
+    overrides: Iterable[str] = (),
+    only: Collection[str] = (),
+    rerun: Collection[str] = (),
+    report: bool = True,
+) -> Run:
+    """Train the trials of `study` that `out` lacks, and write the report to `out`/report.
+
+    `study` is a file, a preset's name, or a mapping with a study file's keys. `overrides` are
+    KEY=VALUE texts; `only` and `rerun` hold labels of tasks or optimizers. Bad input raises
+    InputError; a trial that fails is counted, not raised.
+    """
+    outcome = train(load_study(study, overrides, only), out, address=address, rerun=rerun)
+    return reported(outcome) if report else outcome
+
+
+def reported(outcome: Run, **options: Any) -> Run:
+    if not outcome.tally.total().finished:
+        return outcome
+    from robustness.report import analyze
+
+    folder = outcome.store.folder
+    return replace(outcome, report=analyze(folder.uri, folder.child("report"), **options))
+
+
+def train(
+    loaded: LoadedStudy,
+    out: Location,
+    *,
+    address: str | None = None,
+    rerun: Collection[str] = (),
+    extend: bool = False,
+) -> Run:
+    """With `extend`, the study joins the store's plan and does not replace it."""
+    display = Display()
+    if address is not None:
+        cluster.check_address(address)
+    with interrupts():
+        check_writable(out)
+        study, tasks = load_tasks(loaded)
+        try:
+            store = open_for_run(
+                out, study, [rerun] if isinstance(rerun, str) else rerun, display.say, extend
+            )
+            agenda = Agenda(study, store, publish(store))
+            if agenda.first:
+                store.manifest.versions = _versions()
+                try:
+                    with display.running(), cluster.connected(address) as local, interrupts():
+                        from robustness.sweep.driver import sweep
+
+                        optimizers, resources = loaded.optimizers, loaded.resources
+                        sweep(store, agenda, tasks, optimizers, resources, display, local)
+                finally:
+                    with suppress(OSError):
+                        publish(store)
+                        store.save_manifest()
+            upkeep.compact(store)
+            trials = publish(store)
+            finished = trials.filter(pc.field("status") != "failed")
+            delete_checkpoints(store.folder, set(finished["trial_id"].to_pylist()))
+        except OSError as error:
+            raise RunError(
+                f"the run could not go on: {error}. What was stored is safe; "
+                "run the same command again once that is mended"
+            ) from error
+    return Run(store, Tally.of(agenda.study, trials))
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

@@ -1,0 +1,116 @@
+"""Opening a store for a run: new rows are never mixed with those of other code or settings."""
+
+import shlex
+import uuid
+from collections.abc import Callable, Collection
+
+import pyarrow.compute as pc
+
+from robustness.errors import InputError, unknown
+from robustness.store import publishing, upkeep
+from robustness.store.checkpoints import delete_checkpoints, saved_packs
+from robustness.store.folder import Folder, Location
+from robustness.store.store import MANIFEST, Store, among
+from robustness.study.resolved import Method, Study
+
+Say = Callable[[str], None]
+
+
+def check_writable(location: Location) -> None:
+    folder = Folder(location)
+    try:
+        if folder.exists(MANIFEST):
+            # A store of a newer format is refused before anything is written in it.
+            Store.open(location)
+        folder.write(name := f".{uuid.uuid4().hex}.probe", b"")
+        folder.delete(name)
+    except OSError as error:
+        raise publishing.unwritable(folder, error) from error
+
+
+def open_for_run(
+    location: Location, study: Study, rerun: Collection[str], say: Say, extend: bool = False
+) -> Store:
+    """The study becomes the store's plan or, with `extend`, joins it. Old rows stay either way."""
+    exists = Folder(location).exists(MANIFEST)
+    old = Store.open(location).study if exists else study
+    for name in rerun:
+        if name not in (labels := {*study.tasks, *study.optimizers, *old.tasks, *old.optimizers}):
+            raise InputError(f"--rerun: {unknown('task or optimizer', name, labels)}")
+    if not exists:
+        return publishing.create(location, study)
+
+    store = Store.open(location)
+    trials = store.snapshot(skip_damaged=True).trials
+    finished = trials.filter(pc.field("status") != "failed")
+    changes = {
+        ("task", label): old.tasks[label].differences(task)
+        for label, task in study.tasks.items()
+        if label in old.tasks
+    } | {
+        ("optimizer", label): _differences(old.optimizers[label], method)
+        for label, method in study.optimizers.items()
+        if label in old.optimizers
+    }
+    changes = {key: found for key, found in changes.items() if found}
+    # Rows that --rerun sets aside under one label hold nothing back under another.
+    staying = finished.filter(~(among("task", rerun) | among("optimizer", rerun)))
+    refusals = [
+        f"the {kind} {label!r} is not the one that {store.folder} has results for: "
+        f"{'; '.join(found)}. Give it a new label, "
+        f"or pass --rerun {shlex.quote(label)} to set the old rows aside"
+        for (kind, label), found in changes.items()
+        if len(staying.filter(pc.field(kind) == label))
+    ]
+    if refusals:
+        raise InputError("\n".join(refusals))
+
+    for name in upkeep.repair(store):
+        say(f"{store.folder}/{name} is damaged; its trials will be run again")
+    leaving = {
+        kind: {*rerun, *(label for of, label in changes if of == kind)}
+        for kind in ("task", "optimizer")
+    }
+    if any(leaving.values()):
+        if aside := publishing.set_aside(store, leaving["task"], leaving["optimizer"]):
+            say(f"Set the old rows aside in {aside}")
+        if any(saved_packs(store.folder)):
+            stale = {
+                trial.trial_id
+                for trial in old.trials()
+                if trial.task in leaving["task"] or trial.optimizer in leaving["optimizer"]
+            }
+            delete_checkpoints(store.folder, stale)
+    trials = publishing.publish(store)
+    used = {kind: set(pc.unique(trials[kind]).to_pylist()) for kind in ("task", "optimizer")}
+    store.manifest.study = _extended(old, study) if extend else _with_labels(study, old, used)
+    store.save_manifest()
+    return store
+
+
+def _differences(old: Method, new: Method) -> list[str]:
+    if old.code != new.code:
+        return [f"its code was {old.code or 'imported'} and is now {new.code}"]
+    return ["its search changed in more than `trials`"] if old.sampling != new.sampling else []
+
+
+def _with_labels(study: Study, old: Study, used: dict[str, set[str]]) -> Study:
+    tasks = {k: v for k, v in old.tasks.items() if k in used["task"] - study.tasks.keys()}
+    methods = {
+        k: v for k, v in old.optimizers.items() if k in used["optimizer"] - study.optimizers.keys()
+    }
+    update = {"tasks": study.tasks | tasks, "optimizers": study.optimizers | methods}
+    return study.model_copy(update=update)
+
+
+def _extended(old: Study, study: Study) -> Study:
+    replaced = study.sizes()
+    return Study(
+        name=old.name,
+        seeds=study.seeds,
+        tasks=old.tasks | study.tasks,
+        optimizers=old.optimizers | study.optimizers,
+        blocks=[b for b in old.blocks if (b.task, b.optimizer) not in replaced] + study.blocks,
+        searches=[s for s in old.searches if (s.task, s.optimizer) not in replaced]
+        + study.searches,
+    )

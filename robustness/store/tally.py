@@ -1,0 +1,103 @@
+"""How much of a store's plan is done."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from robustness.study.resolved import Study
+
+Pair = tuple[str, str]
+
+
+class Outcome(NamedTuple):
+    task: str
+    optimizer: str
+    status: str
+    seconds: float | None
+    error: str | None
+
+
+@dataclass
+class Counts:
+    planned: int = 0
+    ok: int = 0
+    diverged: int = 0
+    failed: int = 0
+    seconds: float = 0.0
+
+    @property
+    def finished(self) -> int:
+        return self.ok + self.diverged
+
+    @property
+    def left(self) -> int:
+        return max(self.planned - self.finished - self.failed, 0)
+
+
+@dataclass
+class Tally:
+    pairs: defaultdict[Pair, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    failures: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """How often each (task, optimizer, error) happened."""
+    unplanned: int = 0
+    """Rows that the latest plan does not ask for. Analysis reads them all the same."""
+
+    @classmethod
+    def of(cls, study: Study, trials: pa.Table) -> "Tally":
+        """A store with no plan, such as an import, counts all its rows."""
+        tally = cls()
+        sizes = study.sizes()
+        tally.plan(sizes)
+        gridded = {trial.trial_id for trial in study.trials()}
+        searched = {(search.task, search.optimizer): search.trials for search in study.searches}
+        seeds = set(study.seeds)
+        names = ["trial_id", "seed", "suggestion", *Outcome._fields]
+        for trial_id, seed, suggestion, *rest in zip(
+            *trials.select(names).to_pydict().values(), strict=True
+        ):
+            outcome = Outcome(*rest)
+            limit = searched.get((outcome.task, outcome.optimizer), 0) if seed in seeds else 0
+            if not sizes or trial_id in gridded or (suggestion is not None and suggestion < limit):
+                tally.add([outcome])
+            else:
+                tally.unplanned += 1
+        return tally
+
+    def plan(self, sizes: Mapping[Pair, int]) -> None:
+        for pair, size in sizes.items():
+            self.pairs[pair].planned = size
+
+    def add(self, outcomes: Iterable[Outcome]) -> None:
+        for task, optimizer, status, seconds, error in outcomes:
+            counts = self.pairs[task, optimizer]
+            setattr(counts, status, getattr(counts, status) + 1)
+            if status == "failed":
+                self.failures[task, optimizer, error or ""] += 1
+            else:
+                counts.seconds += seconds or 0.0
+
+    def total(self, task: str | None = None) -> Counts:
+        chosen = [vars(counts) for (name, _), counts in self.pairs.items() if task in (None, name)]
+        return Counts(**{key: sum(counts[key] for counts in chosen) for key in vars(Counts())})
+
+    def seconds_left(self, workers: int, estimates: Mapping[str, float]) -> float | None:
+        """From the pair's own trials so far, else its task's, else the timing before training."""
+        seconds = 0.0
+        for (task, _), counts in self.pairs.items():
+            if not counts.left:
+                continue
+            seen = counts if counts.finished else self.total(task)
+            each = seen.seconds / seen.finished if seen.finished else estimates.get(task)
+            if each is None:
+                return None
+            seconds += each * counts.left
+        return seconds / workers
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"

@@ -1,0 +1,136 @@
+"""Starting a Ray that contacts nothing, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest import mock
+
+from robustness.errors import InputError, RunError
+
+# Ray's sockets lie about 70 bytes below its folder, and a socket's path may have 107.
+_LONGEST_TEMPORARY_FOLDER = 22
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def quiet_environment(home: Path) -> dict[str, str]:
+    """What keeps a Ray head on loopback, behind a token, and from calling anybody.
+
+    Even with usage reporting off, a head asks cloud metadata addresses which cloud it is on unless
+    ~/ray_bootstrap_config.yaml exists. So it gets a home of its own that has the file.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "none",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+
+
+def _allocation() -> dict[str, int]:
+    """Under Slurm, Ray would size itself to the whole host. It does heed CUDA_VISIBLE_DEVICES."""
+    if cpus := os.environ.get("SLURM_CPUS_ON_NODE"):
+        return {"num_cpus": int(cpus)}
+    return {}
+
+
+def _forget_token() -> None:
+    if "ray" in sys.modules:
+        from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+        AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def local_ray() -> Iterator[None]:
+    usual = tempfile.gettempdir()
+    short = usual if len(usual) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
+    with ExitStack() as stack:
+        folder = Path(tempfile.mkdtemp(prefix="ray", dir=short))
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        quiet = quiet_environment(folder)
+        home = {"HOME": quiet.pop("HOME")}
+        stack.callback(_forget_token)
+        stack.enter_context(environment(quiet))
+        _forget_token()
+        import ray
+        from ray._private import ray_constants
+
+        # Ray read its variable on import, which the caller may have done long ago.
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.callback(ray.shutdown)
+        try:
+            with environment(home):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    logging_level=logging.WARNING,
+                    _temp_dir=str(folder),
+                    **_allocation(),  # type: ignore[arg-type]
+                )
+        except Exception as error:
+            raise RunError(f"could not start Ray on this machine: {error}") from error
+        yield
+
+
+def check_address(address: str) -> None:
+    if "://" in address:
+        raise InputError(
+            f"--address: `run` joins a cluster from one of its nodes, as `auto` or HOST:PORT. "
+            f"To start a sweep from elsewhere, use `robustness submit --address {address}`"
+        )
+    host, _, port = address.rpartition(":")
+    if address != "auto" and not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(f"--address: write `auto` or HOST:PORT, not {address!r}")
+
+
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        if address != "auto":
+            # Ray itself would keep trying for minutes.
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, logging_level=logging.WARNING)
+    except Exception as error:
+        raise RunError(f"--address: could not join a Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[bool]:
+    """Yields whether Ray is our own on this machine. One that the caller started stays up."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield False
+        return
+    with local_ray() if address is None else joined_ray(address):
+        yield address is None

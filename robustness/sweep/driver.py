@@ -1,0 +1,178 @@
+"""The driver of a sweep: sizes packs, hands them to Tune, and publishes what comes back."""
+
+import logging
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextlib import suppress
+
+import pyarrow.compute as pc
+import ray
+import torch
+
+from robustness.errors import RunError
+from robustness.plugins.plugin import Plugin
+from robustness.plugins.tasks import LoadedTask
+from robustness.store import Store
+from robustness.store.checkpoints import saved_packs
+from robustness.store.publishing import publish
+from robustness.store.tally import Outcome, Tally
+from robustness.study.file import Resources
+from robustness.study.packing import form_packs, packable_groups
+from robustness.study.resolved import Result, Trial
+from robustness.sweep import nodes
+from robustness.sweep.agenda import Agenda
+from robustness.sweep.display import Display
+from robustness.sweep.tuner import run_packs
+from robustness.sweep.worker import Job, Receipt, sized
+from robustness.training.sizing import Sizing
+
+logger = logging.getLogger(__name__)
+
+_PUBLISH_EVERY_SECONDS = 30
+# Publishing rewrites the whole trials table, so a large one is published less often.
+_MOST_TIME_PUBLISHING = 0.02
+
+
+def sweep(
+    store: Store,
+    agenda: Agenda,
+    tasks: dict[str, LoadedTask],
+    optimizers: dict[str, Plugin],
+    resources: Resources,
+    display: Display,
+    local: bool,
+) -> None:
+    """Train the agenda on the Ray that is running. `local` says that it is this machine alone."""
+    booking = nodes.book(resources)
+    groups = packable_groups(agenda.first)
+    wanted = dict.fromkeys(group[0].task for group in groups)
+    with nodes.shared_store(store.folder, booking, local) as access:
+        job = Job(
+            access,
+            store.manifest,
+            resources,
+            booking,
+            recipes={label: tasks[label].recipe for label in wanted},
+            optimizers=optimizers,
+            data={label: ray.put(tasks[label].data()) for label in wanted},
+        )
+        most = {task: max(len(g) for g in groups if g[0].task == task) for task in wanted}
+        sizes = dict.fromkeys(wanted, resources.pack_size if resources.pack_size != "auto" else 1)
+        if resources.pack_size == "auto":
+            for task, sizing in _sizings(job, most, local).items():
+                if sizing:
+                    sizes[task], store.manifest.estimates[task] = sizing
+        driver = _Driver(store, agenda, sizes, booking, display)
+        run_packs(driver, job, store.manifest.workers)
+
+
+def _sizings(job: Job, most: dict[str, int], local: bool) -> dict[str, Sizing | None]:
+    if local and not job.booking.gpus:
+        # This process has torch loaded already, and its cores are the workers' own.
+        threads = torch.get_num_threads()
+        try:
+            return {task: sized(job, task, size) for task, size in most.items()}
+        finally:
+            torch.set_num_threads(threads)
+    remote = ray.remote(num_cpus=job.booking.cpus, num_gpus=job.booking.gpus)(sized)
+    asked = {task: remote.remote(job, task, size) for task, size in most.items()}
+    sizings: dict[str, Sizing | None] = dict.fromkeys(most)
+    for task, answer in asked.items():
+        with suppress(ray.exceptions.RayError):
+            sizings[task] = ray.get(answer)
+    return sizings
+
+
+class _Driver:
+    def __init__(
+        self,
+        store: Store,
+        agenda: Agenda,
+        sizes: dict[str, int],
+        booking: nodes.Booking,
+        display: Display,
+    ) -> None:
+        self._store, self._agenda, self._sizes = store, agenda, sizes
+        self._booking, self._display = booking, display
+        self._tally = Tally.of(agenda.study, publish(store).filter(pc.field("status") != "failed"))
+        self._crashes: Counter[str] = Counter()
+        self._next_publishing = self._next_showing = 0.0
+        self._unpublished = False
+        self._fatal: str | None = None
+        self._queue: deque[list[Trial]] = deque()
+        store.manifest.workers = nodes.capacity(booking)
+        store.save_manifest()
+        self._enqueue(self._without_checkpointed(agenda.first), store.manifest.workers)
+
+    def _without_checkpointed(self, trials: list[Trial]) -> Iterable[Trial]:
+        """Queue first the packs that an earlier run left half done, just as they were."""
+        waiting = {trial.trial_id: trial for trial in trials}
+        for slot in sorted(saved_packs(self._store.folder), key=lambda s: -len(s.trial_ids)):
+            if all(trial_id in waiting for trial_id in slot.trial_ids):
+                self._queue.append([waiting.pop(trial_id) for trial_id in slot.trial_ids])
+        return waiting.values()
+
+    def _enqueue(self, trials: Iterable[Trial], workers: int = 1) -> None:
+        self._queue.extend(form_packs(packable_groups(trials), self._sizes, workers))
+
+    def take(self) -> list[Trial] | None:
+        return self._queue.popleft() if self._queue else None
+
+    def completed(self, pack: list[Trial], receipt: Receipt) -> None:
+        for notice in receipt.notices:
+            self._display.say(notice)
+        if receipt.store_error:
+            self._fatal = receipt.store_error
+        else:
+            self._note(pack, receipt.results)
+
+    def crashed(self, pack: list[Trial], error: str, out_of_memory: bool) -> None:
+        first = pack[0]
+        if out_of_memory and len(pack) > 1:
+            self._display.say(f"A node ran out of memory on {first.task}; halving the pack")
+            self._queue.extendleft([pack[len(pack) // 2 :], pack[: len(pack) // 2]])
+            return
+        # Tune does not retry a pack whose node was lost before the pack began.
+        self._crashes[first.trial_id] += 1
+        if self._crashes[first.trial_id] == 1:
+            self._queue.append(pack)
+            return
+        results = [Result("failed", error=f"its worker kept dying: {error}") for _ in pack]
+        try:
+            self._store.add(pack, results)
+        except OSError as trouble:
+            self._fatal = str(trouble)
+        self._note(pack, results)
+
+    def _note(self, pack: list[Trial], results: list[Result]) -> None:
+        task, optimizer = pack[0].task, pack[0].optimizer
+        self._tally.add(Outcome(task, optimizer, r.status, r.seconds, r.error) for r in results)
+        devices = {*self._store.manifest.devices, *(r.device for r in results if r.device)}
+        self._store.manifest.devices = sorted(devices)
+        self._unpublished = True
+        if more := self._agenda.note(pack, results):
+            self._tally.plan(self._agenda.study.sizes())
+            self._enqueue(more)
+
+    def tick(self) -> None:
+        if self._fatal:
+            raise RunError(
+                f"could not write to {self._store.folder} from {self._fatal}. What was stored is "
+                "safe; run the same command again once the store can be written"
+            )
+        manifest, now = self._store.manifest, time.monotonic()
+        if self._unpublished and now >= self._next_publishing:
+            try:
+                manifest.workers = nodes.capacity(self._booking)
+                publish(self._store)
+                self._store.save_manifest()
+                self._unpublished = False
+            except OSError as error:
+                logger.warning("could not publish; will try again: %s", error)
+            pause = max(_PUBLISH_EVERY_SECONDS, (time.monotonic() - now) / _MOST_TIME_PUBLISHING)
+            self._next_publishing = now + pause
+        if now >= self._next_showing:
+            left = self._tally.seconds_left(manifest.workers, manifest.estimates)
+            self._display.show(self._tally.total(), left)
+            self._next_showing = now + 0.5

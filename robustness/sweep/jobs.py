@@ -1,0 +1,179 @@
+"""Sweeps as Ray Jobs, which outlive the machine that submitted them."""
+
+import asyncio
+import importlib.util
+import logging
+import os
+import pickle
+import re
+import secrets
+import shlex
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from robustness.errors import InputError, RunError, unknown
+from robustness.store.folder import ENDPOINT_VARIABLES, Folder
+
+if TYPE_CHECKING:
+    from robustness.plugins.catalog import LoadedStudy
+
+SUBMISSION = "submission.pickle"
+_MARK = "minimax-robustness"
+
+
+@dataclass(frozen=True)
+class Submission:
+    """What the job's driver runs. It holds no credentials: the cluster has its own."""
+
+    loaded: "LoadedStudy"
+    out: str
+    rerun: list[str]
+    report: bool
+    endpoints: dict[str, str]
+
+
+class JobInfo(NamedTuple):
+    id: str
+    status: str
+    study: str
+    store: str
+    started: float
+
+
+class Service:
+    """The Jobs API of one cluster. The token is Ray's own, from RAY_AUTH_TOKEN or its file."""
+
+    def __init__(self, address: str) -> None:
+        if not re.match(r"https?://.", address):
+            raise InputError(
+                f"--address: give the URL of the cluster's Jobs API, such as "
+                f"http://127.0.0.1:8265, not {address!r}"
+            )
+        from ray.job_submission import JobSubmissionClient
+
+        from robustness.sweep.cluster import environment
+
+        self._address = address
+        # Ray's client prefers these variables to the address that it is given.
+        with self._explained(), environment({"RAY_API_SERVER_ADDRESS": address}):
+            logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
+            logging.getLogger("ray._private.runtime_env.packaging").setLevel(logging.WARNING)
+            self._client = JobSubmissionClient(address)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from ray.exceptions import AuthenticationError
+
+        try:
+            yield
+        except AuthenticationError:
+            raise InputError(
+                f"the cluster at {self._address} refused the token, or was sent none. Set "
+                "RAY_AUTH_TOKEN to the cluster's token, or put it in ~/.ray/auth_token"
+            ) from None
+        except OSError as error:
+            raise RunError(
+                f"no Jobs API answers at {self._address} ({error}). Is the tunnel to the head open?"
+            ) from None
+        except RuntimeError as error:
+            raise RunError(f"the Jobs API at {self._address} failed: {error}") from None
+
+    def submit(
+        self, loaded: "LoadedStudy", out: str, rerun: list[str], report: bool, python: str
+    ) -> JobInfo:
+        folder, name = Folder(out), loaded.study.name
+        endpoints = {key: os.environ[key] for key in ENDPOINT_VARIABLES if key in os.environ}
+        submission = Submission(loaded, folder.uri, rerun, report, endpoints)
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] or "study"
+        job = f"{stem}-{secrets.token_hex(3)}"
+        with tempfile.TemporaryDirectory() as staging, self._explained():
+            _stage(Path(staging), submission)
+            self._client.submit_job(
+                entrypoint=f"exec {shlex.quote(python)} -m robustness run-submitted",
+                submission_id=job,
+                runtime_env={
+                    "working_dir": staging,
+                    # Jobs would kill a stopped driver after 3 s, perhaps before it has published.
+                    "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "60", "PYTHONUNBUFFERED": "1"},
+                },
+                metadata={_MARK: name, "store": str(folder)},
+            )
+        return JobInfo(job, "pending", name, str(folder), time.time())
+
+    def jobs(self) -> list[JobInfo]:
+        """This product's jobs, oldest first."""
+        with self._explained():
+            details: list[Any] = self._client.list_jobs()
+        found = [
+            JobInfo(
+                job.submission_id,
+                job.status.value.lower(),
+                job.metadata[_MARK],
+                job.metadata["store"],
+                (job.start_time or 0) / 1000,
+            )
+            for job in details
+            if _MARK in (job.metadata or {})
+        ]
+        return sorted(found, key=lambda job: job.started)
+
+    def job(self, job_id: str) -> JobInfo:
+        known = {job.id: job for job in self.jobs()}
+        if job_id not in known:
+            raise InputError(unknown("job", job_id, known))
+        return known[job_id]
+
+    def logs(self, job_id: str, follow: bool, write: Callable[[str], object]) -> None:
+        async def tail() -> None:
+            async for text in self._client.tail_job_logs(job_id):
+                write(text)
+
+        self.job(job_id)
+        with self._explained():
+            if follow:
+                asyncio.run(tail())
+            else:
+                write(self._client.get_job_logs(job_id))
+
+    def stop(self, job_id: str) -> JobInfo:
+        """Waits until the driver has published and gone."""
+        self.job(job_id)
+        with self._explained():
+            self._client.stop_job(job_id)
+        deadline = time.monotonic() + 90
+        while (job := self.job(job_id)).status in ("pending", "running"):
+            if time.monotonic() > deadline:
+                raise RunError(f"{job_id} was asked to stop, and is still {job.status}")
+            time.sleep(0.5)
+        return job
+
+
+def _stage(folder: Path, submission: Submission) -> None:
+    """The job runs this very package, whichever release the cluster has, if any."""
+    for package in ("robustness", "robustness_workloads"):
+        spec = importlib.util.find_spec(package)
+        assert spec is not None and spec.origin is not None
+        source = Path(spec.origin).parent
+        shutil.copytree(source, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
+    distribution = metadata.distribution(_MARK)
+    record = folder / f"minimax_robustness-{distribution.version}.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text(f"Name: {_MARK}\nVersion: {distribution.version}\n")
+    (record / "entry_points.txt").write_text(distribution.read_text("entry_points.txt") or "")
+    (folder / SUBMISSION).write_bytes(pickle.dumps(submission))
+
+
+def received() -> Submission:
+    """On the cluster: the submission in the job's working folder."""
+    submission: Submission = pickle.loads(Path(SUBMISSION).read_bytes())
+    for name, value in submission.endpoints.items():
+        os.environ.setdefault(name, value)
+    submission.loaded.check_code()
+    return submission

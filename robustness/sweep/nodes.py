@@ -1,0 +1,111 @@
+"""What the cluster can give a pack, and whether each of its nodes shares the store."""
+
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from robustness.errors import InputError
+from robustness.store.folder import ENDPOINT_VARIABLES, SECRET_VARIABLES, Folder
+from robustness.study.file import Resources
+
+
+class Booking(NamedTuple):
+    """What one pack reserves."""
+
+    cpus: int
+    gpus: float
+
+    def fits(self, resources: Mapping[str, float]) -> int:
+        """How many packs a node with these resources runs at once."""
+        count = int(resources.get("CPU", 0) // self.cpus)
+        if self.gpus:
+            # A share never spans two cards.
+            count = min(count, int(resources.get("GPU", 0)) * int(1 / self.gpus + 1e-9))
+        return count
+
+
+def _nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def book(resources: Resources) -> Booking:
+    """Refuses what no node has and no autoscaler can bring, since Tune would wait for ever."""
+    kinds = [node["Resources"] for node in _nodes()]
+    if config := ray._private.state.state.get_cluster_config():
+        kinds += [dict(group.resources) for group in config.node_group_configs if group.max_count]
+    gpus = resources.gpus_per_pack
+    if gpus is None:
+        gpus = 1 if any(kind.get("GPU") for kind in kinds) else 0
+    booking = Booking(resources.cpus_per_pack, gpus)
+    if not any(booking.fits(kind) for kind in kinds):
+        cpus, cards = (max(kind.get(name, 0) for kind in kinds) for name in ("CPU", "GPU"))
+        raise InputError(
+            f"resources: a pack asks for {booking.cpus} CPU and {booking.gpus:g} GPU, but no node "
+            f"has more than {cpus:g} CPU or {cards:g} GPU, and no autoscaler offers one; "
+            "lower cpus_per_pack or gpus_per_pack"
+        )
+    return booking
+
+
+def capacity(booking: Booking) -> int:
+    return max(sum(booking.fits(node["Resources"]) for node in _nodes()), 1)
+
+
+class StoreAccess(NamedTuple):
+    """How a worker reaches the store. Travels through Ray's object store, never through a log."""
+
+    uri: str
+    marker: str
+    environment: dict[str, str]
+
+    def open(self) -> Folder:
+        """Raises OSError unless this node reads and writes the very folder that the driver does."""
+        os.environ.update(self.environment)
+        folder = Folder(self.uri)
+        if not folder.exists(self.marker):
+            raise OSError(f"{folder} is not the folder that the driver sees")
+        folder.write(name := f"{self.marker}-{uuid.uuid4().hex}", b"")
+        folder.delete(name)
+        return folder
+
+
+def _trouble(access: StoreAccess) -> str | None:
+    try:
+        access.open()
+    except (OSError, InputError) as error:
+        return str(error)
+    return None
+
+
+@contextmanager
+def shared_store(folder: Folder, booking: Booking, local: bool) -> Iterator[StoreAccess]:
+    """Proves that every node that can run a pack shares the store. Later ones do so themselves."""
+    # A local Ray was started with a stand-in for the home folder.
+    names = ["HOME"] if local else [*ENDPOINT_VARIABLES, *SECRET_VARIABLES]
+    forwarded = {name: os.environ[name] for name in names if name in os.environ}
+    access = StoreAccess(folder.uri, f".{uuid.uuid4().hex}.run", forwarded)
+    folder.write(access.marker, b"")
+    try:
+        nodes = [] if local else [node for node in _nodes() if booking.fits(node["Resources"])]
+        probe = ray.remote(num_cpus=0, max_calls=1)(_trouble)
+        asked = [
+            probe.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)
+            ).remote(access)
+            for node in nodes
+        ]
+        for node, trouble in zip(nodes, ray.get(asked), strict=True):
+            if trouble:
+                raise InputError(
+                    f"--out: the node {node['NodeManagerAddress']} cannot use the store: "
+                    f"{trouble}. Choose a folder that all nodes mount, or s3://… or gs://…"
+                )
+        yield access
+    finally:
+        with suppress(OSError):
+            folder.delete(access.marker)

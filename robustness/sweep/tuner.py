@@ -1,0 +1,138 @@
+"""Running packs as the trials of a `ray.tune.Tuner`."""
+
+import tempfile
+from typing import Any, Protocol
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
+
+from robustness.study.resolved import Trial
+from robustness.sweep.cluster import environment
+from robustness.sweep.signals import deferred_interrupts
+from robustness.sweep.worker import Job, Opaque, PackWorker, Receipt
+
+# Tune slows badly past a few thousand trials, so a longer study takes several Tuners in turn.
+_PACKS_PER_TUNER = 2000
+_RETRIES = 3
+
+
+class Dispatcher(Protocol):
+    def take(self) -> list[Trial] | None:
+        """The next pack, if one is ready."""
+
+    def completed(self, pack: list[Trial], receipt: Receipt) -> None: ...
+
+    def crashed(self, pack: list[Trial], error: str, out_of_memory: bool) -> None: ...
+
+    def tick(self) -> None:
+        """Called several times a second."""
+
+
+class _Packs(Searcher):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+        self.taken = 0
+        self.running: set[str] = set()
+
+    def suggest(self, trial_id: str) -> Any:
+        pack = self._dispatcher.take() if self.taken < _PACKS_PER_TUNER else None
+        if pack is None:
+            # A running pack may yet lead to more, as a search's does.
+            return None if self.running else Searcher.FINISHED
+        self.taken += 1
+        self.running.add(trial_id)
+        return {"pack": Opaque(pack)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    # A run resumes from the store, so Tune has nothing of ours to save.
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+class _Events(tune.Callback):
+    def __init__(self, dispatcher: Dispatcher, packs: _Packs, interrupted: list[int]) -> None:
+        self._dispatcher, self._packs, self._interrupted = dispatcher, packs, interrupted
+
+    def _closed(self, trial: TuneTrial) -> list[Trial]:
+        self._packs.running.discard(trial.trial_id)
+        # Tune keeps every config and result to the end.
+        opaque = trial.config["pack"]
+        pack, opaque.content = opaque.content, None
+        return pack
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        opaque = trial.last_result["receipt"]
+        receipt, opaque.content = opaque.content, None
+        self._dispatcher.completed(self._closed(trial), receipt)
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        text = str(trial.get_error() or "").strip()
+        lines = [line for line in text.splitlines() if "Error" in line] or [text]
+        self._dispatcher.crashed(self._closed(trial), lines[-1][:400], "OutOfMemoryError" in text)
+
+    def on_step_end(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
+        try:
+            if self._interrupted:
+                raise InterruptedError
+            self._dispatcher.tick()
+        except Exception:
+            # Tune would wait ten seconds for each busy actor before it kills it.
+            for trial in trials:
+                if trial.status == TuneTrial.RUNNING and trial.temporary_state.ray_actor:
+                    ray.kill(trial.temporary_state.ray_actor)
+            raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+
+def run_packs(dispatcher: Dispatcher, job: Job, workers: int) -> None:
+    """Until the dispatcher has no more. Raises KeyboardInterrupt on Ctrl-C or SIGTERM."""
+    settings = {
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+        "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
+        # Packs that wait are what makes an autoscaler add nodes.
+        "TUNE_MAX_PENDING_TRIALS_PG": str(workers + 32),
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    }
+    with environment(settings), deferred_interrupts() as interrupted:
+        while _fit(dispatcher, job, interrupted) == _PACKS_PER_TUNER:
+            pass
+
+
+def _fit(dispatcher: Dispatcher, job: Job, interrupted: list[int]) -> int:
+    packs = _Packs(dispatcher)
+    trainable = tune.with_resources(
+        tune.with_parameters(PackWorker, job=job),
+        {"cpu": job.booking.cpus, "gpu": job.booking.gpus},
+    )
+    with tempfile.TemporaryDirectory(prefix="robustness-tune-") as storage:
+        tuner = tune.Tuner(
+            trainable,
+            tune_config=tune.TuneConfig(
+                search_alg=packs,
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="packs",
+                storage_path=storage,
+                verbose=0,
+                callbacks=[_Events(dispatcher, packs, interrupted)],
+                failure_config=tune.FailureConfig(max_failures=_RETRIES),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        tuner.fit()
+    return packs.taken

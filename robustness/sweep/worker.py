@@ -1,0 +1,166 @@
+"""What runs on a worker: train a pack, and put its results in the store."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+from ray import tune
+
+from robustness.plugins.catalog import Recipe
+from robustness.plugins.plugin import Plugin
+from robustness.store import Store
+from robustness.store.checkpoints import CheckpointSlot
+from robustness.store.schema import Manifest
+from robustness.study.file import Resources
+from robustness.study.resolved import Result, Trial
+from robustness.sweep.nodes import Booking, StoreAccess
+from robustness.training.checkpoint import Checkpoint
+from robustness.training.recovery import Recovery
+from robustness.training.sizing import Sizing, choose_size
+from robustness.training.trainer import Trainer, worker_device
+from robustness.training.workload import Arrays
+
+logger = logging.getLogger(__name__)
+
+# Trials that train one at a time are written together, so as not to leave a file for each.
+_WRITE_EVERY_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all packs of a run share. Each node fetches a task's data once."""
+
+    access: StoreAccess
+    manifest: Manifest
+    resources: Resources
+    booking: Booking
+    recipes: dict[str, Recipe]
+    optimizers: dict[str, Plugin]
+    data: dict[str, "ray.ObjectRef[Arrays]"]
+
+    def trainer(self, task: str) -> Trainer:
+        device = worker_device(self.booking.cpus, self.booking.gpus)
+        return self.recipes[task].trainer(ray.get(self.data[task]), device)
+
+
+class Opaque:
+    """Tune copies, flattens and logs configs and results. This passes through untouched."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def __repr__(self) -> str:
+        return "..."
+
+    def __deepcopy__(self, memo: Any) -> "Opaque":
+        return self
+
+
+@dataclass
+class Receipt:
+    """A pack's results without their curves, once they are in the store."""
+
+    results: list[Result] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    store_error: str | None = None
+
+
+def sized(job: Job, task: str, most: int) -> Sizing | None:
+    """None if the task cannot take a step. Its trials will then fail, and say why."""
+    try:
+        return choose_size(job.trainer(task), most, job.booking.gpus)
+    except Exception:
+        logger.exception("could not time the task %s", task)
+        return None
+
+
+class _StoreLostError(Exception):
+    pass
+
+
+class PackWorker(tune.Trainable):
+    """One Tune trial is one pack. The actor is reused, with its data and recorded steps."""
+
+    def setup(self, config: dict[str, Any], job: Job | None = None) -> None:
+        assert job is not None
+        self._job = job
+        self._store: Store | None = None
+        self._trainers: dict[str, Trainer] = {}
+        self._recoveries: dict[tuple[str, str], Recovery] = defaultdict(Recovery)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        receipt = Receipt()
+        try:
+            self._run(self.config["pack"].content, receipt)
+        except _StoreLostError as error:
+            receipt.store_error = f"the node {ray.util.get_node_ip_address()}: {error}"
+        return {"done": True, "receipt": Opaque(receipt)}
+
+    def _run(self, trials: list[Trial], receipt: Receipt) -> None:
+        job = self._job
+        if self._store is None:
+            self._store = Store(self._patiently(job.access.open), job.manifest)
+        task, optimizer = trials[0].task, trials[0].optimizer
+        recovery = self._recoveries[task, optimizer]
+        held: list[tuple[Sequence[Trial], list[Result]]] = []
+        written = time.monotonic()
+        for finished in recovery.train(trials, self._train):
+            held.append(finished)
+            if time.monotonic() - written > _WRITE_EVERY_SECONDS:
+                receipt.results += self._write(held)
+                held, written = [], time.monotonic()
+        receipt.results += self._write(held)
+        receipt.notices = [f"On {task}, {optimizer} {notice}" for notice in recovery.notices]
+        recovery.notices.clear()
+
+    def _slot(self, trials: Sequence[Trial]) -> CheckpointSlot:
+        assert self._store is not None
+        return CheckpointSlot(self._store.folder, [trial.trial_id for trial in trials])
+
+    def _train(self, trials: Sequence[Trial]) -> list[Result]:
+        job, first = self._job, trials[0]
+        if first.task not in self._trainers:
+            self._trainers[first.task] = job.trainer(first.task)
+        job.recipes[first.task].plugin.load()
+        return self._trainers[first.task].train(
+            job.optimizers[first.optimizer].load(),
+            [trial.params for trial in trials],
+            first.seed,
+            samples=first.seed == job.manifest.study.seeds[0],
+            checkpoint=Checkpoint(self._slot(trials), job.resources.checkpoint_seconds),
+        )
+
+    def _write(self, packs: list[tuple[Sequence[Trial], list[Result]]]) -> list[Result]:
+        store = self._store
+        assert store is not None
+        trials = [trial for pack, _ in packs for trial in pack]
+        results = [result for _, found in packs for result in found]
+        if trials:
+            self._patiently(lambda: store.add(trials, results))
+        for pack, found in packs:
+            if found[0].status != "failed":
+                self._patiently(self._slot(pack).delete)
+        for result in results:
+            result.points, result.png = [], None
+        return results
+
+    def _patiently(self, use_store: Callable[[], Any]) -> Any:
+        """Results cost far more than waiting does, so an outage is sat out for a while."""
+        deadline = time.monotonic() + self._job.resources.store_patience_seconds
+        pause = 0.5
+        while True:
+            try:
+                return use_store()
+            except OSError as error:
+                if time.monotonic() + pause > deadline:
+                    raise _StoreLostError(error) from error
+                logger.warning("the store is out of reach, trying again: %s", error)
+                time.sleep(pause)
+                pause = min(2 * pause, 20)

@@ -1,0 +1,141 @@
+"""Choosing a pack's size, and foreseeing its time and memory, by taking a few real steps."""
+
+import math
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from robustness.optimizers.adafm import AdaFM
+from robustness.study.resolved import Params
+from robustness.training import evaluation
+from robustness.training.recovery import is_out_of_memory
+from robustness.training.trainer import Trainer
+
+_CPU_BYTES = 2**30
+_LARGEST = 4096
+# In a step this long, the overhead that packing spreads is already small.
+_LONG_STEP_SECONDS = 0.25
+
+
+class Sizing(NamedTuple):
+    size: int
+    trial_seconds: float
+    """A rough figure for one trial's steps, before any is recorded and without evaluations."""
+
+
+class Cost(NamedTuple):
+    trial_seconds: float
+    pack_bytes: int
+
+
+class _PeakBytes(TorchDispatchMode):
+    """The most that new tensors held at once. torch keeps no such count for the CPU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: dict[int, int] = {}
+        self._now = self.peak = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        given = {id(t.untyped_storage()) for t in tree_leaves(args) if isinstance(t, torch.Tensor)}
+        for storage in (t.untyped_storage() for t in tree_leaves(result) if torch.is_tensor(t)):
+            if id(storage) not in given and id(storage) not in self._held:
+                self._held[id(storage)] = storage.nbytes()
+                self._now += storage.nbytes()
+                weakref.finalize(storage, self._release, id(storage))
+        self.peak = max(self.peak, self._now)
+        return result
+
+    def _release(self, key: int) -> None:
+        self._now -= self._held.pop(key)
+
+
+def _peak_bytes(device: torch.device, work: Callable[[], object]) -> int:
+    if device.type != "cuda":
+        with _PeakBytes() as counter:
+            work()
+        return counter.peak
+    torch.cuda.reset_peak_memory_stats(device)
+    before = torch.cuda.memory_allocated(device)
+    work()
+    return torch.cuda.max_memory_allocated(device) - before
+
+
+def _seconds(device: torch.device, work: Callable[[], object]) -> float:
+    wait = torch.cuda.synchronize if device.type == "cuda" else lambda: None
+    wait()
+    began = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - began
+
+
+def _first_step(trainer: Trainer, optimizer: type, cells: list[Params]) -> object:
+    return next(trainer.steps(trainer.pack(optimizer, cells, 0), 0))
+
+
+def _step_seconds(trainer: Trainer, optimizer: type, cells: list[Params], budget: float) -> float:
+    """The median step, after a first that also pays for recording and warming up."""
+    device, count = trainer.workload.device, trainer.workload.steps
+    steps = trainer.steps(trainer.pack(optimizer, cells, 0), 0)
+    times = [_seconds(device, lambda: next(steps))]
+    while len(times) < count and (len(times) < 2 or sum(times[1:]) < budget):
+        times.append(_seconds(device, lambda: next(steps)))
+    later = sorted(times[1:] or times)
+    return later[len(later) // 2]
+
+
+@torch.no_grad()
+def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
+    """Quadruple the pack while that makes each trial faster and the pack fits in memory.
+
+    AdaFM stands for every optimizer, as none of the built-in ones does much more in a step.
+    """
+    trainer = Trainer(trainer.workload, replay=False)
+    device, steps = trainer.workload.device, trainer.workload.steps
+    room = _CPU_BYTES
+    if device.type == "cuda":
+        room = int(0.8 * gpu_share * torch.cuda.get_device_properties(device).total_memory)
+    cell = AdaFM.defaults
+    if most > 1:
+        each = _peak_bytes(device, lambda: _first_step(trainer, AdaFM, [cell]))
+        most = min(most, _LARGEST, max(room // max(each, 1), 1))
+    size, seconds = 1, _step_seconds(trainer, AdaFM, [cell], 0.02)
+    while size < most and seconds < _LONG_STEP_SECONDS:
+        larger = min(4 * size, most)
+        try:
+            longer = _step_seconds(trainer, AdaFM, [cell] * larger, 0.05)
+        except Exception:
+            # Out of memory, or a workload that vmap refuses. Training says which, if it matters.
+            break
+        if longer / larger > 1.1 * seconds / size:
+            break
+        size, seconds = larger, longer
+    return Sizing(size, seconds / size * steps)
+
+
+@torch.no_grad()
+def measure(trainer: Trainer, optimizer: type, cell: Params, size: int) -> Cost:
+    """What a trial costs in a pack of this size, with its evaluations, if none diverges."""
+    device, steps = trainer.workload.device, trainer.workload.steps
+    cells = [cell] * size
+    try:
+        step = _step_seconds(trainer, optimizer, cells, 0.5)
+    except Exception as error:
+        if size == 1:
+            raise
+        return measure(trainer, optimizer, cell, size // 2 if is_out_of_memory(error) else 1)
+    pack = trainer.pack(optimizer, cells, 0)
+    rows = list(range(size if trainer.workload.packs_evaluation else 1))
+    scoring = _peak_bytes(device, lambda: evaluation.evaluate(pack, rows, 0))
+    scored = _seconds(device, lambda: evaluation.evaluate(pack, rows, 0)) / len(rows)
+    stepping = _peak_bytes(device, lambda: _first_step(trainer, optimizer, cells))
+    data = sum(tensor.nbytes for tensor in trainer.workload.data.values())
+    seconds = step / size * steps + scored * math.ceil(steps / trainer.eval_every)
+    return Cost(seconds, data + max(stepping, scoring))
