@@ -21,8 +21,12 @@ class Anchors:
 
     untrained: float
     best: float
+    bounds: tuple[float, float]
+    """The interval of s*."""
     gain: Estimate
     """s* − s₀."""
+    luckiest_start: float
+    """The best untrained merit of any seed."""
     setter: tuple[str, int] | None
     """The optimizer and cell that are best on all seeds."""
     from_worst: bool
@@ -111,7 +115,10 @@ class Contest:
     @property
     def trained(self) -> bool:
         anchors = self.anchors()
-        return anchors.improves and not anchors.gain.lo <= 0
+        # An untrained AUC swings so much between seeds that with three of them the gain's interval
+        # can hold 0 while every seed reaches 0.99.
+        beyond_every_start = anchors.bounds[0] > anchors.luckiest_start
+        return anchors.improves and bool(beyond_every_start or not anchors.gain.lo <= 0)
 
     def common_seeds(self, *optimizers: str) -> np.ndarray:
         return np.all([self.landscapes[name].seeds for name in optimizers], axis=0)
@@ -144,7 +151,7 @@ class Contest:
         """
         graded = self.graded(optimizer)
         anchors = graded.anchors
-        ends = [replace(anchors, best=anchors.untrained + gain) for gain in anchors.gain[1:]]
+        ends = [replace(anchors, best=bound) for bound in anchors.bounds]
         return np.array([measure(replace(graded, anchors=end)) for end in ends])
 
     def _untrained(self, seeds: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -173,7 +180,9 @@ class Contest:
         held = held_out(np.vstack(scores), np.vstack(choice))
         setter = _owner(owners, best_row(np.vstack(choice)))
         gain = held_out_interval(held - starts)
-        return Anchors(untrained, float(mean(held)), gain, setter, from_worst)
+        best, lo, hi = map(float, held_out_interval(held))
+        luckiest = float(starts.max(initial=-np.inf))
+        return Anchors(untrained, best, (lo, hi), gain, luckiest, setter, from_worst)
 
 
 def _owner(owners: list[tuple[str, np.ndarray]], row: int | None) -> tuple[str, int] | None:

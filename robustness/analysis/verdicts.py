@@ -9,6 +9,7 @@ from robustness.analysis import area, measures, pairs
 from robustness.analysis.intervals import Estimate, jackknife
 from robustness.analysis.landscape import State
 from robustness.analysis.quality import Contest
+from robustness.analysis.summary import window_area
 from robustness.analysis.transfer import transfer
 from robustness.analysis.wording import counted, describe_cell, interval, listing, number
 
@@ -140,7 +141,7 @@ def wider(contest: Contest, subject: str, rivals: dict[str, list[str]], good: fl
             for name in (subject, rival)
         )
         unknown = own.unknown_area + other.unknown_area
-        margin = (own.border_area + other.border_area) / 2 + unknown
+        margin = min((own.border_area + other.border_area) / 2 + unknown, window_area(contest))
         obstacle = _few(int(seeds.sum())) or _running([contest])
         clear = margin + measures.ROUNDING
         cause = "the grid's own error" + (" and its missing cells" if unknown else "")
@@ -148,7 +149,7 @@ def wider(contest: Contest, subject: str, rivals: dict[str, list[str]], good: fl
             Figure(
                 f"Its good area less that of {rival}, in decades²,",
                 found,
-                f"above {number(margin)} ({cause})",
+                f"above {number(margin)} ({cause}); below {number(-margin)} refutes it",
                 _verdict(found.lo > clear, found.hi < -clear, obstacle),
                 obstacle,
                 WINDOW_ONLY if (other if found.value > 0 else own).touches_edge else "",

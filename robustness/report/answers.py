@@ -17,6 +17,8 @@ NO_SUBJECT = (
 
 def ranking(findings: Findings, task: str) -> str:
     rows = findings.rows(task).dropna(subset="rank")
+    if not findings.rows(task)["trials"].any():
+        return "No trial has a result yet."
     if not (contest := findings.contests.main[task]).trained:
         doubt = " beyond doubt" if contest.anchors().improves else ""
         return f"Nothing trained{doubt}, so nothing is ranked."

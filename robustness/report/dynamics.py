@@ -24,7 +24,7 @@ _RATIO = Scale("step_ratio", Metric(label="effective step ratio", log=True))
 _COORDINATES = ("x1", "x2", "y1", "y2")
 _BANDS = "The line is the mean over seeds and the band their range; × is where a seed diverged."
 # An axis stops this many decades, or spans of improvement, beyond the start on the bad side.
-_BLOW_UP = 4
+_BLOW_UP = 5
 # A path this many times as long as those that improved would shrink them to a dot.
 _FAR = 10
 

@@ -103,7 +103,7 @@ def plain_ticks(axis: Axis) -> None:
     low, high = sorted(axis.get_view_interval())
     if high < 3 * low:
         axis.set_major_locator(MaxNLocator(5))
-    elif high < 50 * low:
+    elif high < 200 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
@@ -111,7 +111,7 @@ def chart(rows: int, columns: int, title: str, legend: int = 0) -> tuple[Figure,
     """A figure of small charts, with room below them for a legend of so many entries."""
     width = max(5.2, 3.7 * columns)
     figure = Figure((width, 2.6 * rows + 0.5 + 0.1 * legend), layout="constrained")
-    figure.suptitle(wrap(title, int(width * 11)))
+    figure.suptitle(wrap(title, int(width * 11), 4))
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 

@@ -157,6 +157,14 @@ def test_a_gain_within_the_noise_ranks_nothing(contest):
     assert table(task)[["rank", "good_share", "good_area"]].isna().all(axis=None)
 
 
+def test_a_noisy_untrained_score_does_not_hide_that_every_seed_trained(contest):
+    starts = np.array([0.35, 0.75, 0.5])
+    task = contest({"a": seeded(np.ones((2, 2))) * [0.99, 0.98, 0.99]}, starts)
+    assert task.anchors().gain.lo < 0
+    assert task.trained
+    assert not contest({"a": seeded(np.full((2, 2), 0.6))}, starts).trained
+
+
 @pytest.mark.parametrize(("holes", "method"), [(0, "exact"), (2, "fanova")])
 def test_importance_finds_the_one_axis_that_matters(contest, holes, method):
     scores = seeded(np.linspace(0, 1, 7)[:, None] * np.ones(7))
