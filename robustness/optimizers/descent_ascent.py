@@ -32,6 +32,12 @@ class DescentAscent(Optimizer):
         """The entries of the state that this step changes for `player`, "x" or "y"."""
         return {}
 
+    def direction(
+        self, player: str, grad: Tensor, state: State, hp: Hyperparameters, t: Tensor
+    ) -> Tensor:
+        """What the player's rate multiplies."""
+        return grad
+
     def rate_x(self, state: State, hp: Hyperparameters, t: Tensor) -> Tensor:
         return hp["gamma"]
 
@@ -47,7 +53,8 @@ class DescentAscent(Optimizer):
     ) -> tuple[Tensor, Tensor, State]:
         def moved_y(grad: Tensor) -> Tensor:
             state.update(self.accumulate("y", grad, grad, state, hp, t))
-            return problem.project(y + self.rate_y(state, hp, t) * grad)
+            w = self.direction("y", grad, state, hp, t)
+            return problem.project(y + self.rate_y(state, hp, t) * w)
 
         state = dict(state)
         if hp["order"] == "alternating":
@@ -57,7 +64,8 @@ class DescentAscent(Optimizer):
             gx, gy = problem.grads(x, y)
             new_y = moved_y(gy)
         state.update(self.accumulate("x", gx, gx, state, hp, t))
-        return x - self.rate_x(state, hp, t) * gx, new_y, state
+        v = self.direction("x", gx, state, hp, t)
+        return x - self.rate_x(state, hp, t) * v, new_y, state
 
 
 class VarianceReduced(DescentAscent):

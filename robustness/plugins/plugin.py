@@ -34,8 +34,15 @@ class Plugin:
     pickled: bytes | None = None
     """A class that has no file, sent by value."""
     fingerprint: str = ""
+    original: type | None = None
+    """That class itself. Unpickling it where it was made would cut it off from its globals."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "original": None}
 
     def load(self) -> type:
+        if self.original is not None:
+            return self.original
         sources.provide(self.sources)
         if self.pickled is not None:
             return _unpickled(self.pickled)
@@ -150,4 +157,4 @@ def _from_class(plugin: type) -> Plugin:
     used: Sources = {}
     for module in sorted(fingerprint.modules & sys.modules.keys() - {"__main__"}):
         used |= _local_sources(module)
-    return Plugin("", plugin.__name__, used, cloudpickle.dumps(plugin), fingerprint.text)
+    return Plugin("", plugin.__name__, used, cloudpickle.dumps(plugin), fingerprint.text, plugin)
