@@ -9,15 +9,16 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from robustness.errors import RunError
+from robustness.errors import InputError, RunError
 from robustness.plugins.catalog import LoadedStudy, load_study
 from robustness.plugins.tasks import load_tasks
 from robustness.store import Store, upkeep
 from robustness.store.checkpoints import delete_checkpoints
 from robustness.store.folder import Location
-from robustness.store.publishing import publish
+from robustness.store.publishing import record
 from robustness.store.resuming import check_writable, open_for_run
 from robustness.store.tally import Tally
+from robustness.store.turns import turn_at
 from robustness.study.reading import StudySource
 from robustness.sweep import cluster
 from robustness.sweep.agenda import Agenda
@@ -69,7 +70,8 @@ def reported(outcome: Run, **options: Any) -> Run:
     from robustness.report import analyze
 
     folder = outcome.store.folder
-    return replace(outcome, report=analyze(folder.uri, folder.child("report"), **options))
+    with interrupts():
+        return replace(outcome, report=analyze(folder.uri, folder.child("report"), **options))
 
 
 def train(
@@ -91,7 +93,7 @@ def train(
             store = open_for_run(
                 out, study, [rerun] if isinstance(rerun, str) else rerun, display.say, extend
             )
-            agenda = Agenda(study, store, publish(store))
+            agenda = Agenda(study, store, record(store))
             if agenda.first:
                 store.manifest.versions = _versions()
                 try:
@@ -100,12 +102,13 @@ def train(
 
                         optimizers, resources = loaded.optimizers, loaded.resources
                         sweep(store, agenda, tasks, optimizers, resources, display, local)
-                finally:
-                    with suppress(OSError):
-                        publish(store)
-                        store.save_manifest()
-            upkeep.compact(store)
-            trials = publish(store)
+                except BaseException:
+                    with suppress(OSError, InputError, RunError):
+                        record(store)
+                    raise
+            with turn_at(store.folder):
+                record(store)
+                trials = upkeep.compact(store)
             finished = trials.filter(pc.field("status") != "failed")
             delete_checkpoints(store.folder, set(finished["trial_id"].to_pylist()))
         except OSError as error:

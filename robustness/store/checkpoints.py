@@ -9,7 +9,7 @@ from robustness.study.resolved import digest
 
 logger = logging.getLogger(__name__)
 
-_DIRECTORY = "_checkpoints"
+CHECKPOINTS = "_checkpoints"
 _CHECKSUM_BYTES = 32
 
 
@@ -18,7 +18,7 @@ class CheckpointSlot:
 
     def __init__(self, folder: Folder, trial_ids: Sequence[str]) -> None:
         self._folder, self.trial_ids = folder, trial_ids
-        self._stem = f"{_DIRECTORY}/{digest(*trial_ids)}"
+        self._stem = f"{CHECKPOINTS}/{digest(*trial_ids)}"
 
     def read(self) -> bytes | None:
         try:
@@ -36,19 +36,30 @@ class CheckpointSlot:
         self._folder.write(f"{self._stem}.trials", "\n".join(self.trial_ids).encode())
         self._folder.write(f"{self._stem}.state", hashlib.sha256(content).digest() + content)
 
+    @property
+    def state_name(self) -> str:
+        return f"{self._stem.partition('/')[2]}.state"
+
     def delete(self) -> None:
         self._folder.delete(f"{self._stem}.state")
         self._folder.delete(f"{self._stem}.trials")
 
 
 def saved_packs(folder: Folder) -> Iterator[CheckpointSlot]:
-    for name in folder.names(_DIRECTORY):
+    for name in folder.names(CHECKPOINTS):
         if name.endswith(".trials"):
             try:
-                listing = folder.read(f"{_DIRECTORY}/{name}").to_pybytes()
+                listing = folder.read(f"{CHECKPOINTS}/{name}").to_pybytes()
             except FileNotFoundError:
                 continue
             yield CheckpointSlot(folder, listing.decode(errors="replace").split("\n"))
+
+
+def last_saved(folder: Folder, trial_ids: Collection[str]) -> float:
+    """When any of these trials was last in a checkpoint, or 0."""
+    files = folder.files(CHECKPOINTS)
+    names = [slot.state_name for slot in saved_packs(folder) if slot.trial_ids[0] in trial_ids]
+    return max((files[name].mtime_ns / 1e9 for name in names if name in files), default=0.0)
 
 
 def delete_checkpoints(folder: Folder, trial_ids: Collection[str]) -> None:

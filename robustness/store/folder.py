@@ -3,6 +3,7 @@
 import os
 import posixpath
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from robustness.errors import InputError
+from robustness.store.seal import is_sealed, sealed
 
 Location = str | os.PathLike[str]
 
@@ -41,7 +43,12 @@ class Folder:
             try:
                 self._fs, self._root = fs.FileSystem.from_uri(self.uri)
             except (pa.ArrowException, OSError) as error:
-                raise InputError(f"cannot open {self}: {error}") from error
+                # pyarrow quotes the URI, with any credentials in it.
+                reason = str(error).replace(self.uri, str(self))
+                raise InputError(f"cannot open {self}: {reason}") from None
+        self._was_there = False
+        with suppress(OSError):
+            self._was_there = self.local_path is not None and self.local_path.is_dir()
 
     def __str__(self) -> str:
         """The location without any credentials or options that its URI holds."""
@@ -72,10 +79,22 @@ class Folder:
     def names(self, directory: str = "") -> list[str]:
         return sorted(self.files(directory))
 
+    def _listing(self, directory: str) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self._path(directory), allow_not_found=True)
+        return self._fs.get_file_info(selector)
+
     def files(self, directory: str) -> dict[str, fs.FileInfo]:
         """What `directory` holds, by name, without half-written or hidden files."""
-        found = self._fs.get_file_info(fs.FileSelector(self._path(directory), allow_not_found=True))
+        found = self._listing(directory)
         return {info.base_name: info for info in found if not info.base_name.startswith(".")}
+
+    def hidden(self, directory: str, suffix: str) -> dict[str, float]:
+        """When each hidden file with this suffix was written, on the store's clock."""
+        return {
+            info.base_name: info.mtime_ns / 1e9
+            for info in self._listing(directory)
+            if info.base_name.startswith(".") and info.base_name.endswith(suffix)
+        }
 
     def read(self, name: str) -> pa.Buffer:
         with self._fs.open_input_stream(self._path(name), compression=None) as stream:
@@ -83,23 +102,44 @@ class Folder:
 
     def read_table(self, name: str, **options: Any) -> pa.Table:
         """Raises FileNotFoundError if the file is gone, and DamagedFileError if unreadable."""
-        content = pa.BufferReader(self.read(name))
+        content = self.read(name)
         try:
-            return pq.read_table(content, page_checksum_verification=True, **options)
-        except (pa.ArrowException, OSError) as error:
+            is_sealed(content.to_pybytes())
+            return pq.read_table(pa.BufferReader(content), **options).replace_schema_metadata()
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OSError, ValueError) as error:
             raise DamagedFileError(
-                f"{self}/{name} is damaged ({error}). "
-                "`robustness run` sets it aside and trains its trials again"
+                f"{self}/{name} is damaged ({error}). `robustness run` mends the store"
             ) from error
+
+    def is_damaged(self, name: str) -> bool:
+        try:
+            if not is_sealed(self.read(name).to_pybytes()):
+                self.read_table(name)
+        except FileNotFoundError:
+            return False
+        except ValueError:
+            return True
+        return False
+
+    def _upload(self, name: str, content: bytes | pa.Buffer) -> None:
+        with self._fs.open_output_stream(self._path(name), compression=None) as stream:
+            stream.write(content)
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         if self.local_path is None:
-            # An object appears only when its upload completes.
-            with self._fs.open_output_stream(self._path(name), compression=None) as stream:
-                stream.write(content)
+            # An object appears when its stream closes, and pyarrow cannot abort one. In the main
+            # thread Ctrl-C would close it early, and put an empty object in the old one's place.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(self._upload, name, content).result()
             return
+        if self._was_there:
+            # If its mount is gone, making the folder anew would hide results on this machine.
+            self.local_path.stat()
         target = self.local_path / name
         target.parent.mkdir(parents=True, exist_ok=True)
+        self._was_there = True
         # Readers of a Parquet folder skip names that start with a dot.
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
@@ -112,9 +152,7 @@ class Folder:
             partial.unlink(missing_ok=True)
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
-        self.write(name, sink.getvalue())
+        self.write(name, sealed(table))
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):

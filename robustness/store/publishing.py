@@ -1,14 +1,15 @@
 """What only a driver does to a store: start it, publish its tables, set old rows aside."""
 
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from robustness.errors import InputError
+from robustness.errors import InputError, RunError
+from robustness.store import parts
 from robustness.store.folder import Folder, Location
 from robustness.store.schema import TRIALS, Manifest
+from robustness.store.seal import sealed
 from robustness.store.store import (
     ATTEMPTS,
     MANIFEST,
@@ -19,9 +20,11 @@ from robustness.store.store import (
     attempt_samples,
     with_part,
 )
-from robustness.study.resolved import Study, digest
+from robustness.store.turns import turn_at
+from robustness.study.resolved import Method, Study
 
 PART_BYTES = 128 * 2**20
+SPARE = "_spare/trials.parquet"
 _OURS = {"trials", "metrics", "samples", ATTEMPTS}
 
 
@@ -46,26 +49,77 @@ def unwritable(folder: Folder, error: OSError) -> InputError:
     )
 
 
+def changes(old: Study, new: Study) -> dict[tuple[str, str], list[str]]:
+    """For each ("task" or "optimizer", label) that names another experiment now, how, in words."""
+    found = {
+        ("task", label): old.tasks[label].differences(task)
+        for label, task in new.tasks.items()
+        if label in old.tasks
+    } | {
+        ("optimizer", label): _differences(old.optimizers[label], method)
+        for label, method in new.optimizers.items()
+        if label in old.optimizers
+    }
+    return {key: words for key, words in found.items() if words}
+
+
+def _differences(old: Method, new: Method) -> list[str]:
+    if old.code != new.code:
+        return [f"its code was {old.code or 'imported'} and is now {new.code}"]
+    return ["its search changed in more than `trials`"] if old.sampling != new.sampling else []
+
+
+def record(store: Store) -> pa.Table:
+    """Save a run's manifest and publish, keeping what another run has added. Returns the trials."""
+    with turn_at(store.folder) as turn:
+        # Raises OSError, not InputError, while the store is out of reach.
+        stored = Store.of(store.folder, store.folder.read(MANIFEST)).manifest
+        ours, theirs = store.study, stored.study
+        for (kind, label), found in changes(ours, theirs).items():
+            raise RunError(
+                f"another run changed the {kind} {label!r} in {store.folder} "
+                f"({'; '.join(found)}), so this one stops"
+            )
+        # Our own labels come first, and keep their records.
+        tasks = ours.tasks | theirs.tasks | ours.tasks
+        methods = ours.optimizers | theirs.optimizers | ours.optimizers
+        store.manifest.study = ours.model_copy(update={"tasks": tasks, "optimizers": methods})
+        store.manifest.devices = sorted({*store.manifest.devices, *stored.devices})
+        turn.check()
+        store.save_manifest()
+        return publish(store)
+
+
+def commit(folder: Folder, trials: pa.Table) -> None:
+    """Replace the trials table: the one step by which anything published changes."""
+    content = sealed(trials)
+    with turn_at(folder) as turn:
+        # The spare comes first, so that it never keeps rows that were set aside.
+        for name in (SPARE, PUBLISHED):
+            turn.check()
+            folder.write(name, content)
+
+
 def publish(store: Store) -> pa.Table:
     """Fold `_attempts` into the published tables, and return the trials.
 
-    Replacing the trials file is the one step that commits. A crash before it leaves the attempts
-    to be folded again, into parts of the same names; after it, they lose to the published rows.
+    A crash before the commit leaves the attempts to be folded again, and parts that no trial
+    refers to. After it, the attempts lose to the published rows.
     """
-    snapshot = store.snapshot()
-    if not snapshot.unpublished:
-        return snapshot.trials
-    tables = [snapshot.trials.filter(~among("part", snapshot.unpublished))]
-    for names in _batches(snapshot.unpublished):
-        rows = pa.concat_tables(snapshot.unpublished[name] for name in names)
-        part = digest(*names)
-        write_part(store.folder, "metrics", part, attempt_metrics(rows))
-        write_part(store.folder, "samples", part, attempt_samples(rows))
-        tables.append(with_part(rows.select(TRIALS.names), part))
-    trials = pa.concat_tables(tables)
-    store.folder.write_table(PUBLISHED, trials)
-    for name in snapshot.unpublished:
-        store.folder.delete(f"{ATTEMPTS}/{name}")
+    folder = store.folder
+    with turn_at(folder):
+        snapshot = store.snapshot()
+        if not snapshot.unpublished:
+            return snapshot.trials
+        tables = [snapshot.trials.filter(~among("part", snapshot.unpublished))]
+        for names in _batches(snapshot.unpublished):
+            rows = pa.concat_tables(snapshot.unpublished[name] for name in names)
+            part = parts.write_part(folder, attempt_metrics(rows), attempt_samples(rows))
+            tables.append(with_part(rows.select(TRIALS.names), part))
+        trials = pa.concat_tables(tables)
+        commit(folder, trials)
+        for name in snapshot.unpublished:
+            folder.delete(f"{ATTEMPTS}/{name}")
     return trials
 
 
@@ -82,36 +136,22 @@ def _batches(attempts: dict[str, pa.Table]) -> Iterator[list[str]]:
     yield names
 
 
-def write_part(folder: Folder, directory: str, part: str, table: pa.Table) -> None:
-    if len(table):
-        folder.write_table(f"{directory}/{part}.parquet", table)
-
-
 def set_aside(store: Store, tasks: Collection[str], optimizers: Collection[str]) -> str | None:
     """Move these labels' rows into a store of their own inside this one, and name its folder."""
-    trials = publish(store)
-    leaving = among("task", tasks) | among("optimizer", optimizers)
-    old = trials.filter(leaving)
-    if not len(old):
-        return None
-    aside = f"_set_aside/{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{time.time_ns() % 10**6}"
     folder = store.folder
-    gone = among("trial_id", old["trial_id"])
-    files = list(part_files(folder, pc.unique(old["part"]).to_pylist()))
-    for name in files:
-        folder.write_table(f"{aside}/{name}", folder.read_table(name, filters=gone))
-    folder.write_table(f"{aside}/{PUBLISHED}", old)
-    unplanned = store.study.model_copy(update={"blocks": [], "searches": []})
-    manifest = store.manifest.model_copy(update={"study": unplanned})
-    folder.write(f"{aside}/{MANIFEST}", manifest.model_dump_json(indent=1).encode())
-    folder.write_table(PUBLISHED, trials.filter(~leaving))
-    for name in files:
-        folder.write_table(name, folder.read_table(name, filters=~gone))
-    return f"{folder}/{aside}"
-
-
-def part_files(folder: Folder, parts: Iterable[str]) -> Iterator[str]:
-    for part in parts:
-        for directory in ("metrics", "samples"):
-            if folder.exists(name := f"{directory}/{part}.parquet"):
-                yield name
+    with turn_at(folder):
+        trials = publish(store)
+        leaving = among("task", tasks) | among("optimizer", optimizers)
+        old, kept = trials.filter(leaving), trials.filter(~leaving)
+        if not len(old):
+            return None
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{time.time_ns() % 10**6}"
+        aside = Folder(folder.child(f"_set_aside/{stamp}"))
+        touched = [[part] for part in parts.parts_of(old)]
+        aside.write_table(PUBLISHED, parts.copy_parts(folder, old, touched, aside))
+        unplanned = store.study.model_copy(update={"blocks": [], "searches": []})
+        Store(aside, store.manifest.model_copy(update={"study": unplanned})).save_manifest()
+        kept = parts.copy_parts(folder, kept, touched, folder)
+        commit(folder, kept)
+        parts.delete_unused(folder, kept)
+    return str(aside)

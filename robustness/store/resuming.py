@@ -11,7 +11,8 @@ from robustness.store import publishing, upkeep
 from robustness.store.checkpoints import delete_checkpoints, saved_packs
 from robustness.store.folder import Folder, Location
 from robustness.store.store import MANIFEST, Store, among
-from robustness.study.resolved import Method, Study
+from robustness.store.turns import turn_at
+from robustness.study.resolved import Study
 
 Say = Callable[[str], None]
 
@@ -32,6 +33,13 @@ def open_for_run(
     location: Location, study: Study, rerun: Collection[str], say: Say, extend: bool = False
 ) -> Store:
     """The study becomes the store's plan or, with `extend`, joins it. Old rows stay either way."""
+    with turn_at(Folder(location)):
+        return _opened(location, study, rerun, say, extend)
+
+
+def _opened(
+    location: Location, study: Study, rerun: Collection[str], say: Say, extend: bool
+) -> Store:
     exists = Folder(location).exists(MANIFEST)
     old = Store.open(location).study if exists else study
     for name in rerun:
@@ -41,18 +49,10 @@ def open_for_run(
         return publishing.create(location, study)
 
     store = Store.open(location)
-    trials = store.snapshot(skip_damaged=True).trials
-    finished = trials.filter(pc.field("status") != "failed")
-    changes = {
-        ("task", label): old.tasks[label].differences(task)
-        for label, task in study.tasks.items()
-        if label in old.tasks
-    } | {
-        ("optimizer", label): _differences(old.optimizers[label], method)
-        for label, method in study.optimizers.items()
-        if label in old.optimizers
-    }
-    changes = {key: found for key, found in changes.items() if found}
+    for note in upkeep.repair(store):
+        say(note)
+    finished = store.snapshot().trials.filter(pc.field("status") != "failed")
+    changes = publishing.changes(old, study)
     # Rows that --rerun sets aside under one label hold nothing back under another.
     staying = finished.filter(~(among("task", rerun) | among("optimizer", rerun)))
     refusals = [
@@ -65,8 +65,6 @@ def open_for_run(
     if refusals:
         raise InputError("\n".join(refusals))
 
-    for name in upkeep.repair(store):
-        say(f"{store.folder}/{name} is damaged; its trials will be run again")
     leaving = {
         kind: {*rerun, *(label for of, label in changes if of == kind)}
         for kind in ("task", "optimizer")
@@ -86,12 +84,6 @@ def open_for_run(
     store.manifest.study = _extended(old, study) if extend else _with_labels(study, old, used)
     store.save_manifest()
     return store
-
-
-def _differences(old: Method, new: Method) -> list[str]:
-    if old.code != new.code:
-        return [f"its code was {old.code or 'imported'} and is now {new.code}"]
-    return ["its search changed in more than `trials`"] if old.sampling != new.sampling else []
 
 
 def _with_labels(study: Study, old: Study, used: dict[str, set[str]]) -> Study:

@@ -32,6 +32,7 @@ TRIALS = pa.schema(
         ("sampler", pa.string()),
         ("suggestion", pa.int64()),
         # Names the one file that holds this trial's metrics, so that no other attempt's are read.
+        # Null if there is none.
         ("part", pa.string()),
     ]
 )

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from robustness.errors import InputError
+from robustness.errors import InputError, RunError
 from robustness.store.folder import DamagedFileError, Folder, Location
 from robustness.store.schema import (
     FORMAT,
@@ -27,12 +27,14 @@ MANIFEST = "study.json"
 PUBLISHED = "trials/trials.parquet"
 ATTEMPTS = "_attempts"
 EVERY_ROW = pc.scalar(True)
+_WHEREABOUTS = ["trial_id", "seconds", "part"]
 
 
 def among(column: str, values: Collection[str] | pa.ChunkedArray) -> pc.Expression:
-    if not isinstance(values, pa.ChunkedArray):
-        values = pa.array(list(values), pa.string())
-    return pc.field(column).isin(values)
+    if isinstance(values, pa.ChunkedArray):
+        # `isin` takes an empty chunked array for one of nulls.
+        return pc.field(column).isin(values.combine_chunks())
+    return pc.field(column).isin(pa.array(list(values), pa.string()))
 
 
 @dataclass(frozen=True)
@@ -69,16 +71,41 @@ class Snapshot:
         self, directory: str, trial_ids: Collection[str] | None, wanted: pc.Expression = EVERY_ROW
     ) -> Iterator[pa.Table]:
         """The rows of these trials in the files of `metrics` or `samples`."""
-        rows = self.trials.select(["trial_id", "part"])
+        rows = self.trials.select(_WHEREABOUTS)
+        rows = rows.filter(pc.field("part").is_valid() & ~among("part", self.unpublished))
         if trial_ids is not None:
             rows = rows.filter(among("trial_id", trial_ids))
-        # A store may be shared with its trials table alone.
-        present = set(self.folder.names(directory))
-        parts = rows.group_by("part", use_threads=False).aggregate([("trial_id", "list")])
-        for part, ids in zip(parts["part"].to_pylist(), parts["trial_id_list"], strict=True):
-            if f"{part}.parquet" in present:
-                owned = pc.field("trial_id").isin(ids.values)
-                yield self.folder.read_table(f"{directory}/{part}.parquet", filters=owned & wanted)
+        while len(rows):
+            present, absent = set(self.folder.names(directory)), []
+            parts = rows.group_by("part", use_threads=False).aggregate([("trial_id", "list")])
+            for part, ids in zip(parts["part"].to_pylist(), parts["trial_id_list"], strict=True):
+                name, owned = f"{part}.parquet", pc.field("trial_id").isin(ids.values)
+                try:
+                    if name not in present:
+                        raise FileNotFoundError
+                    yield self.folder.read_table(f"{directory}/{name}", filters=owned & wanted)
+                except FileNotFoundError:
+                    absent.append(part)
+            # Not every part has samples, and a store may be shared with its trials table alone.
+            required = directory == "metrics" and bool(present)
+            rows = self._followed(rows.filter(among("part", absent)), required)
+
+    def _followed(self, rows: pa.Table, required: bool) -> pa.Table:
+        """Those of these rows, whose files are gone, that a run has since moved to other parts."""
+        if not len(rows):
+            return rows
+        now = self.folder.read_table(PUBLISHED, columns=_WHEREABOUTS)
+        now = now.take(pc.index_in(rows["trial_id"], now["trial_id"].combine_chunks()))
+        # Another attempt at a trial may have other curves. Its time tells it apart.
+        if not now.drop_columns("part").equals(rows.drop_columns("part")):
+            raise RunError(f"a run set rows of {self.folder} aside while it was read; try again")
+        stayed = pc.equal(now["part"], rows["part"])
+        if required and (missing := rows["part"].filter(stayed).to_pylist()):
+            raise DamagedFileError(
+                f"{self.folder}/metrics/{missing[0]}.parquet is missing. "
+                "`robustness run` mends the store"
+            )
+        return now.filter(pc.invert(stayed))
 
 
 def attempt_metrics(attempt: pa.Table) -> pa.Table:
@@ -113,13 +140,7 @@ class Store:
     def open(cls, location: Location) -> "Store":
         folder = Folder(location)
         try:
-            content = json.loads(folder.read(MANIFEST).to_pybytes())
-            if content["format"] > FORMAT:
-                raise InputError(
-                    f"{folder} is a store of format {content['format']}, and this release reads "
-                    f"formats up to {FORMAT}; upgrade minimax-robustness"
-                )
-            return cls(folder, Manifest.model_validate(content))
+            return cls.of(folder, folder.read(MANIFEST))
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(
                 f"{folder} is not a store: it has no {MANIFEST}. "
@@ -127,6 +148,17 @@ class Store:
             ) from None
         except OSError as error:
             raise InputError(f"cannot read {folder}: {error}") from error
+
+    @classmethod
+    def of(cls, folder: Folder, manifest: pa.Buffer) -> "Store":
+        try:
+            content = json.loads(manifest.to_pybytes())
+            if content["format"] > FORMAT:
+                raise InputError(
+                    f"{folder} is a store of format {content['format']}, and this release reads "
+                    f"formats up to {FORMAT}; upgrade minimax-robustness"
+                )
+            return cls(folder, Manifest.model_validate(content))
         except (json.JSONDecodeError, UnicodeError, KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{folder}/{MANIFEST} is damaged: {error}") from error
 
@@ -140,14 +172,19 @@ class Store:
 
     def snapshot(self, skip_damaged: bool = False) -> Snapshot:
         skipped = (FileNotFoundError, DamagedFileError) if skip_damaged else (FileNotFoundError,)
+        labelled = among("task", self.study.tasks) & among("optimizer", self.study.optimizers)
         # Attempts are deleted only after they are published, so reading them first misses none.
         attempts = {}
         for name in self.folder.names(ATTEMPTS):
+            if not name.endswith(".parquet"):
+                continue
             try:
                 attempt = self.folder.read_table(f"{ATTEMPTS}/{name}")
             except skipped:
                 continue
-            attempts[name] = with_part(self._current(attempt), name)
+            # A label that is unknown here is that of another run, which will add it.
+            if len(attempt.filter(labelled)):
+                attempts[name] = with_part(self._current(attempt), name)
         try:
             published = self.folder.read_table(PUBLISHED)
         except skipped:
@@ -172,9 +209,9 @@ class Store:
         return attempt.filter(among("lineage", lineages))
 
 
-def with_part(table: pa.Table, part: str) -> pa.Table:
+def with_part(table: pa.Table, part: str | None) -> pa.Table:
     index = table.schema.get_field_index("part")
-    return table.set_column(index, "part", pa.repeat(part, len(table)))
+    return table.set_column(index, "part", pa.repeat(pa.scalar(part, pa.string()), len(table)))
 
 
 def load_trials(location: Location) -> pd.DataFrame:

@@ -14,6 +14,8 @@ from pathlib import Path
 from unittest import mock
 
 from robustness.errors import InputError, RunError
+from robustness.sweep.shipping import copy_packages
+from robustness.sweep.signals import deferred_interrupts
 
 # Ray's sockets lie about 70 bytes below its folder, and a socket's path may have 107.
 _LONGEST_TEMPORARY_FOLDER = 22
@@ -84,7 +86,8 @@ def local_ray() -> Iterator[None]:
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.callback(ray.shutdown)
         try:
-            with environment(home):
+            # Ray cannot shut down what it has only half started.
+            with environment(home), deferred_interrupts():
                 ray.init(
                     address="local",
                     include_dashboard=False,
@@ -112,18 +115,24 @@ def check_address(address: str) -> None:
 def joined_ray(address: str) -> Iterator[None]:
     import ray
 
-    try:
-        if address != "auto":
-            # Ray itself would keep trying for minutes.
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, logging_level=logging.WARNING)
-    except Exception as error:
-        raise RunError(f"--address: could not join a Ray cluster at {address}: {error}") from error
-    try:
+    with ExitStack() as stack:
+        runtime_env = None
+        # A job's driver and workers already share the code that was submitted.
+        if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+            staging = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            runtime_env = {"py_modules": [str(copy) for copy in copy_packages(staging)]}
+        stack.callback(ray.shutdown)
+        try:
+            if address != "auto":
+                # Ray itself would keep trying for minutes.
+                host, _, port = address.rpartition(":")
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            ray.init(address=address, logging_level=logging.WARNING, runtime_env=runtime_env)
+        except Exception as error:
+            raise RunError(
+                f"--address: could not join a Ray cluster at {address}: {error}"
+            ) from error
         yield
-    finally:
-        ray.shutdown()
 
 
 @contextmanager

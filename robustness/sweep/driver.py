@@ -14,8 +14,9 @@ from robustness.errors import RunError
 from robustness.plugins.plugin import Plugin
 from robustness.plugins.tasks import LoadedTask
 from robustness.store import Store
-from robustness.store.checkpoints import saved_packs
-from robustness.store.publishing import publish
+from robustness.store.checkpoints import last_saved, saved_packs
+from robustness.store.publishing import record
+from robustness.store.store import among
 from robustness.store.tally import Outcome, Tally
 from robustness.study.file import Resources
 from robustness.study.packing import form_packs, packable_groups
@@ -32,6 +33,8 @@ logger = logging.getLogger(__name__)
 _PUBLISH_EVERY_SECONDS = 30
 # Publishing rewrites the whole trials table, so a large one is published less often.
 _MOST_TIME_PUBLISHING = 0.02
+# A pack fails once it has lost this many workers with no checkpoint or result between them.
+_MOST_CRASHES = 4
 
 
 def sweep(
@@ -44,7 +47,7 @@ def sweep(
     local: bool,
 ) -> None:
     """Train the agenda on the Ray that is running. `local` says that it is this machine alone."""
-    booking = nodes.book(resources)
+    booking = nodes.book(resources, local, display.say)
     groups = packable_groups(agenda.first)
     wanted = dict.fromkeys(group[0].task for group in groups)
     with nodes.shared_store(store.folder, booking, local) as access:
@@ -95,29 +98,31 @@ class _Driver:
     ) -> None:
         self._store, self._agenda, self._sizes = store, agenda, sizes
         self._booking, self._display = booking, display
-        self._tally = Tally.of(agenda.study, publish(store).filter(pc.field("status") != "failed"))
-        self._crashes: Counter[str] = Counter()
+        store.manifest.workers = nodes.capacity(booking)
+        self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))
+        self._crashes: Counter[tuple[str, int, float]] = Counter()
         self._next_publishing = self._next_showing = 0.0
         self._unpublished = False
         self._fatal: str | None = None
         self._queue: deque[list[Trial]] = deque()
-        store.manifest.workers = nodes.capacity(booking)
-        store.save_manifest()
         self._enqueue(self._without_checkpointed(agenda.first), store.manifest.workers)
 
-    def _without_checkpointed(self, trials: list[Trial]) -> Iterable[Trial]:
-        """Queue first the packs that an earlier run left half done, just as they were."""
+    def _without_checkpointed(self, trials: list[Trial]) -> list[Trial]:
+        """Queue first the packs that were left half done, just as they were."""
         waiting = {trial.trial_id: trial for trial in trials}
         for slot in sorted(saved_packs(self._store.folder), key=lambda s: -len(s.trial_ids)):
             if all(trial_id in waiting for trial_id in slot.trial_ids):
-                self._queue.append([waiting.pop(trial_id) for trial_id in slot.trial_ids])
-        return waiting.values()
+                self._queue.appendleft([waiting.pop(trial_id) for trial_id in slot.trial_ids])
+        return list(waiting.values())
 
     def _enqueue(self, trials: Iterable[Trial], workers: int = 1) -> None:
         self._queue.extend(form_packs(packable_groups(trials), self._sizes, workers))
 
-    def take(self) -> list[Trial] | None:
-        return self._queue.popleft() if self._queue else None
+    def has_packs(self) -> bool:
+        return bool(self._queue)
+
+    def take(self) -> list[Trial]:
+        return self._queue.popleft()
 
     def completed(self, pack: list[Trial], receipt: Receipt) -> None:
         for notice in receipt.notices:
@@ -128,22 +133,41 @@ class _Driver:
             self._note(pack, receipt.results)
 
     def crashed(self, pack: list[Trial], error: str, out_of_memory: bool) -> None:
+        """The worker may have stored some of its trials, and a checkpoint of others."""
+        progress = 0.0
+        with suppress(OSError):
+            pack = self._without_stored(pack)
+            progress = last_saved(self._store.folder, {trial.trial_id for trial in pack})
+        if not pack:
+            return
         first = pack[0]
         if out_of_memory and len(pack) > 1:
             self._display.say(f"A node ran out of memory on {first.task}; halving the pack")
             self._queue.extendleft([pack[len(pack) // 2 :], pack[: len(pack) // 2]])
             return
-        # Tune does not retry a pack whose node was lost before the pack began.
-        self._crashes[first.trial_id] += 1
-        if self._crashes[first.trial_id] == 1:
-            self._queue.append(pack)
+        state = (first.trial_id, len(pack), progress)
+        self._crashes[state] += 1
+        if self._crashes[state] < _MOST_CRASHES:
+            self._display.say("A worker was lost; its pack goes on from its last checkpoint")
+            with suppress(OSError):
+                pack = self._without_checkpointed(pack) if progress else pack
+            self._queue.extendleft([pack] if pack else [])
             return
         results = [Result("failed", error=f"its worker kept dying: {error}") for _ in pack]
         try:
             self._store.add(pack, results)
         except OSError as trouble:
-            self._fatal = str(trouble)
+            self._fatal = f"the driver: {trouble}"
         self._note(pack, results)
+
+    def _without_stored(self, pack: list[Trial]) -> list[Trial]:
+        waiting = {trial.trial_id: trial for trial in pack}
+        rows = self._store.snapshot(skip_damaged=True).trials
+        rows = rows.filter(among("trial_id", waiting) & (pc.field("status") != "failed"))
+        names = ["trial_id", "status", "score", "initial_score", "seconds", "device"]
+        for row in rows.select(names).to_pylist():
+            self._note([waiting.pop(row.pop("trial_id"))], [Result(**row)])
+        return list(waiting.values())
 
     def _note(self, pack: list[Trial], results: list[Result]) -> None:
         task, optimizer = pack[0].task, pack[0].optimizer
@@ -165,8 +189,7 @@ class _Driver:
         if self._unpublished and now >= self._next_publishing:
             try:
                 manifest.workers = nodes.capacity(self._booking)
-                publish(self._store)
-                self._store.save_manifest()
+                record(self._store)
                 self._unpublished = False
             except OSError as error:
                 logger.warning("could not publish; will try again: %s", error)

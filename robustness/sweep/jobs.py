@@ -1,36 +1,35 @@
 """Sweeps as Ray Jobs, which outlive the machine that submitted them."""
 
 import asyncio
-import importlib.util
 import logging
 import os
 import pickle
 import re
 import secrets
 import shlex
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robustness.errors import InputError, RunError, unknown
 from robustness.store.folder import ENDPOINT_VARIABLES, Folder
+from robustness.sweep import shipping
+from robustness.sweep.cluster import environment
 
 if TYPE_CHECKING:
     from robustness.plugins.catalog import LoadedStudy
 
 SUBMISSION = "submission.pickle"
-_MARK = "minimax-robustness"
+_MARK = shipping.DISTRIBUTION
 
 
 @dataclass(frozen=True)
 class Submission:
-    """What the job's driver runs. It holds no credentials: the cluster has its own."""
+    """What the job's driver runs. This machine's credentials stay here: the cluster has its own."""
 
     loaded: "LoadedStudy"
     out: str
@@ -57,8 +56,6 @@ class Service:
                 f"http://127.0.0.1:8265, not {address!r}"
             )
         from ray.job_submission import JobSubmissionClient
-
-        from robustness.sweep.cluster import environment
 
         self._address = address
         # Ray's client prefers these variables to the address that it is given.
@@ -156,17 +153,8 @@ class Service:
 
 
 def _stage(folder: Path, submission: Submission) -> None:
-    """The job runs this very package, whichever release the cluster has, if any."""
-    for package in ("robustness", "robustness_workloads"):
-        spec = importlib.util.find_spec(package)
-        assert spec is not None and spec.origin is not None
-        source = Path(spec.origin).parent
-        shutil.copytree(source, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
-    distribution = metadata.distribution(_MARK)
-    record = folder / f"minimax_robustness-{distribution.version}.dist-info"
-    record.mkdir()
-    (record / "METADATA").write_text(f"Name: {_MARK}\nVersion: {distribution.version}\n")
-    (record / "entry_points.txt").write_text(distribution.read_text("entry_points.txt") or "")
+    shipping.copy_packages(folder)
+    shipping.copy_record(folder)
     (folder / SUBMISSION).write_bytes(pickle.dumps(submission))
 
 

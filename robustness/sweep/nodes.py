@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from robustness.errors import InputError
 from robustness.store.folder import ENDPOINT_VARIABLES, SECRET_VARIABLES, Folder
 from robustness.study.file import Resources
+from robustness.sweep import autoscaler
 
 
 class Booking(NamedTuple):
@@ -33,21 +34,33 @@ def _nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def book(resources: Resources) -> Booking:
+def book(resources: Resources, local: bool, say: Callable[[str], None]) -> Booking:
     """Refuses what no node has and no autoscaler can bring, since Tune would wait for ever."""
     kinds = [node["Resources"] for node in _nodes()]
-    if config := ray._private.state.state.get_cluster_config():
-        kinds += [dict(group.resources) for group in config.node_group_configs if group.max_count]
     gpus = resources.gpus_per_pack
-    if gpus is None:
-        gpus = 1 if any(kind.get("GPU") for kind in kinds) else 0
-    booking = Booking(resources.cpus_per_pack, gpus)
-    if not any(booking.fits(kind) for kind in kinds):
+    booking = Booking(resources.cpus_per_pack, 1 if gpus is None else gpus)
+    if any(booking.fits(kind) for kind in kinds):
+        return booking
+    offered = [] if local else autoscaler.offered()
+    kinds += offered or []
+    if gpus is None and not any(kind.get("GPU") for kind in kinds):
+        booking = booking._replace(gpus=0)
+        if offered is None:
+            say(
+                "No node has a GPU now, so packs train on CPUs. To have the autoscaler add "
+                "GPU nodes instead, set resources.gpus_per_pack"
+            )
+    if offered is not None and not any(booking.fits(kind) for kind in kinds):
         cpus, cards = (max(kind.get(name, 0) for kind in kinds) for name in ("CPU", "GPU"))
         raise InputError(
             f"resources: a pack asks for {booking.cpus} CPU and {booking.gpus:g} GPU, but no node "
             f"has more than {cpus:g} CPU or {cards:g} GPU, and no autoscaler offers one; "
             "lower cpus_per_pack or gpus_per_pack"
+        )
+    if not any(booking.fits(node["Resources"]) for node in _nodes()):
+        say(
+            f"Waiting for the autoscaler to add a node with {booking.cpus} CPU "
+            f"and {booking.gpus:g} GPU"
         )
     return booking
 
@@ -63,12 +76,19 @@ class StoreAccess(NamedTuple):
     marker: str
     environment: dict[str, str]
 
-    def open(self) -> Folder:
-        """Raises OSError unless this node reads and writes the very folder that the driver does."""
-        os.environ.update(self.environment)
-        folder = Folder(self.uri)
+    def __repr__(self) -> str:
+        return "StoreAccess(...)"
+
+    def check(self, folder: Folder) -> None:
+        """Raises OSError unless `folder` is, just now, the very folder that the driver sees."""
         if not folder.exists(self.marker):
             raise OSError(f"{folder} is not the folder that the driver sees")
+
+    def open(self) -> Folder:
+        """Raises OSError unless this node reads and writes the store."""
+        os.environ.update(self.environment)
+        folder = Folder(self.uri)
+        self.check(folder)
         folder.write(name := f"{self.marker}-{uuid.uuid4().hex}", b"")
         folder.delete(name)
         return folder

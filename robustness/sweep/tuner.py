@@ -2,9 +2,11 @@
 
 import tempfile
 from typing import Any, Protocol
+from unittest import mock
 
 import ray
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
@@ -15,12 +17,12 @@ from robustness.sweep.worker import Job, Opaque, PackWorker, Receipt
 
 # Tune slows badly past a few thousand trials, so a longer study takes several Tuners in turn.
 _PACKS_PER_TUNER = 2000
-_RETRIES = 3
 
 
 class Dispatcher(Protocol):
-    def take(self) -> list[Trial] | None:
-        """The next pack, if one is ready."""
+    def has_packs(self) -> bool: ...
+
+    def take(self) -> list[Trial]: ...
 
     def completed(self, pack: list[Trial], receipt: Receipt) -> None: ...
 
@@ -38,13 +40,12 @@ class _Packs(Searcher):
         self.running: set[str] = set()
 
     def suggest(self, trial_id: str) -> Any:
-        pack = self._dispatcher.take() if self.taken < _PACKS_PER_TUNER else None
-        if pack is None:
+        if self.taken >= _PACKS_PER_TUNER or not self._dispatcher.has_packs():
             # A running pack may yet lead to more, as a search's does.
             return None if self.running else Searcher.FINISHED
         self.taken += 1
         self.running.add(trial_id)
-        return {"pack": Opaque(pack)}
+        return {"pack": Opaque(self._dispatcher.take())}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -76,7 +77,8 @@ class _Events(tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         text = str(trial.get_error() or "").strip()
         lines = [line for line in text.splitlines() if "Error" in line] or [text]
-        self._dispatcher.crashed(self._closed(trial), lines[-1][:400], "OutOfMemoryError" in text)
+        full = "OutOfMemoryError" in text or "running low on memory" in text
+        self._dispatcher.crashed(self._closed(trial), lines[-1][:400], full)
 
     def on_step_end(self, iteration: int, trials: list[TuneTrial], **info: Any) -> None:
         try:
@@ -105,12 +107,18 @@ def run_packs(dispatcher: Dispatcher, job: Job, workers: int) -> None:
         "TUNE_MAX_PENDING_TRIALS_PG": str(workers + 32),
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
     }
-    with environment(settings), deferred_interrupts() as interrupted:
-        while _fit(dispatcher, job, interrupted) == _PACKS_PER_TUNER:
-            pass
+    # Tune would put AWS keys in its actors' runtime environment, which Ray logs and lists.
+    forwarded = {name for name in class_cache.ENV_VARS_TO_PROPAGATE if not name.startswith("AWS_")}
+    with (
+        environment(settings),
+        mock.patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", forwarded),
+        deferred_interrupts() as interrupted,
+    ):
+        while dispatcher.has_packs() and not interrupted:
+            _fit(dispatcher, job, interrupted)
 
 
-def _fit(dispatcher: Dispatcher, job: Job, interrupted: list[int]) -> int:
+def _fit(dispatcher: Dispatcher, job: Job, interrupted: list[int]) -> None:
     packs = _Packs(dispatcher)
     trainable = tune.with_resources(
         tune.with_parameters(PackWorker, job=job),
@@ -130,9 +138,9 @@ def _fit(dispatcher: Dispatcher, job: Job, interrupted: list[int]) -> int:
                 storage_path=storage,
                 verbose=0,
                 callbacks=[_Events(dispatcher, packs, interrupted)],
-                failure_config=tune.FailureConfig(max_failures=_RETRIES),
+                # Tune would retry a pack whole. The dispatcher retries only what the store lacks.
+                failure_config=tune.FailureConfig(max_failures=0),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
         tuner.fit()
-    return packs.taken

@@ -1,9 +1,11 @@
 """What runs on a worker: train a pack, and put its results in the store."""
 
 import logging
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,7 @@ from robustness.plugins.catalog import Recipe
 from robustness.plugins.plugin import Plugin
 from robustness.store import Store
 from robustness.store.checkpoints import CheckpointSlot
+from robustness.store.folder import Folder
 from robustness.store.schema import Manifest
 from robustness.study.file import Resources
 from robustness.study.resolved import Result, Trial
@@ -43,8 +46,22 @@ class Job:
     data: dict[str, "ray.ObjectRef[Arrays]"]
 
     def trainer(self, task: str) -> Trainer:
+        os.environ.update(self.access.environment)
         device = worker_device(self.booking.cpus, self.booking.gpus)
         return self.recipes[task].trainer(ray.get(self.data[task]), device)
+
+    def check_code(self, trial: Trial) -> None:
+        """An installed plug-in is not sent along, and this node may have another release of it."""
+        study = self.manifest.study
+        for plugin, code in (
+            (self.recipes[trial.task].plugin, study.tasks[trial.task].code),
+            (self.optimizers[trial.optimizer], study.optimizers[trial.optimizer].code),
+        ):
+            if not plugin.sources and plugin.pickled is None and plugin.code() != code:
+                raise ImportError(
+                    f"the node {ray.util.get_node_ip_address()} has another release of "
+                    f"{plugin.module}:{plugin.name} than the driver"
+                )
 
 
 class Opaque:
@@ -78,8 +95,40 @@ def sized(job: Job, task: str, most: int) -> Sizing | None:
         return None
 
 
-class _StoreLostError(Exception):
-    pass
+class _StoreLost(BaseException):
+    """Not an Exception, which training would record as a trial's failure."""
+
+
+class _PatientStore:
+    """Results cost far more than waiting does, so an outage is sat out for a while."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._folder: Folder | None = None
+
+    def use(self, action: Callable[[Folder], Any]) -> Any:
+        access = self._job.access
+        deadline = time.monotonic() + self._job.resources.store_patience_seconds
+        pause = 0.5
+        while True:
+            try:
+                self._folder = self._folder or access.open()
+                # A folder that has lost its mount looks empty, and may take writes all the same.
+                access.check(self._folder)
+                return action(self._folder)
+            except OSError as error:
+                if time.monotonic() + pause > deadline:
+                    raise _StoreLost(error) from error
+                logger.warning("the store is out of reach, trying again: %s", error)
+                time.sleep(pause)
+                pause = min(2 * pause, 20)
+
+    def slot(self, trials: Sequence[Trial]) -> CheckpointSlot:
+        trial_ids = [trial.trial_id for trial in trials]
+        return self.use(lambda folder: CheckpointSlot(folder, trial_ids))
+
+    def add(self, trials: Sequence[Trial], results: Sequence[Result]) -> None:
+        self.use(lambda folder: Store(folder, self._job.manifest).add(trials, results))
 
 
 class PackWorker(tune.Trainable):
@@ -88,7 +137,8 @@ class PackWorker(tune.Trainable):
     def setup(self, config: dict[str, Any], job: Job | None = None) -> None:
         assert job is not None
         self._job = job
-        self._store: Store | None = None
+        self._store = _PatientStore(job)
+        self._checked: set[tuple[str, str]] = set()
         self._trainers: dict[str, Trainer] = {}
         self._recoveries: dict[tuple[str, str], Recovery] = defaultdict(Recovery)
 
@@ -99,14 +149,13 @@ class PackWorker(tune.Trainable):
         receipt = Receipt()
         try:
             self._run(self.config["pack"].content, receipt)
-        except _StoreLostError as error:
+        except _StoreLost as error:
             receipt.store_error = f"the node {ray.util.get_node_ip_address()}: {error}"
         return {"done": True, "receipt": Opaque(receipt)}
 
     def _run(self, trials: list[Trial], receipt: Receipt) -> None:
-        job = self._job
-        if self._store is None:
-            self._store = Store(self._patiently(job.access.open), job.manifest)
+        # Nothing is trained on a node that could not store it.
+        self._store.use(lambda folder: None)
         task, optimizer = trials[0].task, trials[0].optimizer
         recovery = self._recoveries[task, optimizer]
         held: list[tuple[Sequence[Trial], list[Result]]] = []
@@ -120,47 +169,32 @@ class PackWorker(tune.Trainable):
         receipt.notices = [f"On {task}, {optimizer} {notice}" for notice in recovery.notices]
         recovery.notices.clear()
 
-    def _slot(self, trials: Sequence[Trial]) -> CheckpointSlot:
-        assert self._store is not None
-        return CheckpointSlot(self._store.folder, [trial.trial_id for trial in trials])
-
     def _train(self, trials: Sequence[Trial]) -> list[Result]:
         job, first = self._job, trials[0]
+        if (first.task, first.optimizer) not in self._checked:
+            job.check_code(first)
+            self._checked.add((first.task, first.optimizer))
+        job.recipes[first.task].plugin.load()
         if first.task not in self._trainers:
             self._trainers[first.task] = job.trainer(first.task)
-        job.recipes[first.task].plugin.load()
         return self._trainers[first.task].train(
             job.optimizers[first.optimizer].load(),
             [trial.params for trial in trials],
             first.seed,
             samples=first.seed == job.manifest.study.seeds[0],
-            checkpoint=Checkpoint(self._slot(trials), job.resources.checkpoint_seconds),
+            checkpoint=Checkpoint(self._store.slot(trials), job.resources.checkpoint_seconds),
         )
 
     def _write(self, packs: list[tuple[Sequence[Trial], list[Result]]]) -> list[Result]:
-        store = self._store
-        assert store is not None
         trials = [trial for pack, _ in packs for trial in pack]
         results = [result for _, found in packs for result in found]
         if trials:
-            self._patiently(lambda: store.add(trials, results))
+            self._store.add(trials, results)
         for pack, found in packs:
-            if found[0].status != "failed":
-                self._patiently(self._slot(pack).delete)
+            # The driver deletes any that are left, at the end.
+            with suppress(OSError):
+                if found[0].status != "failed":
+                    self._store.slot(pack).delete()
         for result in results:
             result.points, result.png = [], None
         return results
-
-    def _patiently(self, use_store: Callable[[], Any]) -> Any:
-        """Results cost far more than waiting does, so an outage is sat out for a while."""
-        deadline = time.monotonic() + self._job.resources.store_patience_seconds
-        pause = 0.5
-        while True:
-            try:
-                return use_store()
-            except OSError as error:
-                if time.monotonic() + pause > deadline:
-                    raise _StoreLostError(error) from error
-                logger.warning("the store is out of reach, trying again: %s", error)
-                time.sleep(pause)
-                pause = min(2 * pause, 20)

@@ -1,0 +1,91 @@
+"""Drivers take turns at changing a store's tables. Workers and readers never wait.
+
+Object stores have no locks, so a driver writes a claim, and has the turn if a listing then shows
+no other. Of two that claim at once, at least one sees the other. A claim lapses unless it is
+renewed, so a driver that was killed in its turn holds the next up for seconds at most.
+"""
+
+import random
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from robustness.store.folder import Folder
+
+_LAPSE_SECONDS = 30.0
+_RENEW_EVERY_SECONDS = 3.0
+_SUFFIX = ".turn"
+
+
+class Turn:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._name = f".{uuid.uuid4().hex}{_SUFFIX}"
+        self._renewed = 0.0
+        self._over = threading.Event()
+        self._renewer = threading.Thread(target=self._keep, daemon=True)
+
+    def _claim(self) -> None:
+        now = time.time()
+        self._folder.write(self._name, b"")
+        self._renewed = now
+
+    def take(self) -> None:
+        while True:
+            self._claim()
+            if self._is_alone():
+                self._renewer.start()
+                return
+            self._folder.delete(self._name)
+            time.sleep(random.SystemRandom().uniform(0.02, 0.5))
+
+    def _is_alone(self) -> bool:
+        # Ages are taken on the store's own clock, as the machines' clocks may differ.
+        claims = self._folder.hidden("", _SUFFIX)
+        if (now := claims.pop(self._name, None)) is None:
+            raise OSError(f"{self._folder} does not list a file that was just written to it")
+        lapsed = [name for name, written in claims.items() if now - written > _LAPSE_SECONDS]
+        for name in lapsed:
+            self._folder.delete(name)
+        return len(lapsed) == len(claims)
+
+    def _keep(self) -> None:
+        while not self._over.wait(_RENEW_EVERY_SECONDS) and self._is_held():
+            with suppress(OSError):
+                self._claim()
+
+    def _is_held(self) -> bool:
+        return time.time() - self._renewed < _LAPSE_SECONDS * 2 / 3
+
+    def check(self) -> None:
+        """A driver that was suspended or cut off must not write what it read before."""
+        if not self._is_held():
+            raise OSError(f"this run stalled in its turn at {self._folder}")
+
+    def give_up(self) -> None:
+        self._over.set()
+        if self._renewer.is_alive():
+            self._renewer.join()
+        with suppress(OSError):
+            self._folder.delete(self._name)
+
+
+_held: dict[tuple[int, str], Turn] = {}
+
+
+@contextmanager
+def turn_at(folder: Folder) -> Iterator[Turn]:
+    """May be nested."""
+    key = (threading.get_ident(), folder.uri)
+    if key in _held:
+        yield _held[key]
+        return
+    turn = _held[key] = Turn(folder)
+    try:
+        turn.take()
+        yield turn
+    finally:
+        del _held[key]
+        turn.give_up()
