@@ -22,3 +22,21 @@ def fashion_mnist():
     if not folder.is_dir():
         pytest.skip("Debian's dataset-fashion-mnist is not installed")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _train_each_scorer_once():
+    """A scorer follows from its data alone, and training one takes longer than most tests."""
+    from robustness_workloads.scorers import Classifier
+
+    train, kept = Classifier.trained_weights, {}
+
+    def remembered(pixels, labels, seed):
+        key = (pixels.shape, pixels.tobytes(), labels.tobytes(), seed)
+        if key not in kept:
+            kept[key] = train(pixels, labels, seed)
+        return kept[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Classifier, "trained_weights", remembered)
+        yield

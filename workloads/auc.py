@@ -143,7 +143,11 @@ class DeepAUC(Workload):
         }
 
     def _standardized(self, images: Tensor) -> Tensor:
-        return (images.to(self.dtype) - self._mean) / self._deviation
+        images = (images.to(self.dtype) - self._mean) / self._deviation
+        if self.settings.model == "mlp":
+            return images
+        # Convolutions follow their input's layout, and are faster in this one.
+        return images.contiguous(memory_format=torch.channels_last)
 
     def init(self) -> Point:
         weights, buffers = self.network.init()

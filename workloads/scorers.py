@@ -40,7 +40,8 @@ class Classifier(nn.Module):
         inputs = 128
         if shape[-1] > 16:
             layers = [nn.Conv2d(shape[0], 16, 4, 2, 1), nn.ReLU()]
-            layers += [nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU(), nn.AdaptiveAvgPool2d(8), nn.Flatten()]
+            layers += [nn.Conv2d(16, 32, 4, 2, 1), nn.ReLU()]
+            layers += [nn.Identity() if shape[-1] == 32 else nn.AdaptiveAvgPool2d(8), nn.Flatten()]
             inputs = 32 * 8 * 8
         self.body = nn.Sequential(*layers, nn.Linear(inputs, _FEATURES), nn.ReLU())
         self.head = nn.Linear(_FEATURES, classes)

@@ -90,5 +90,6 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def has_no_file(plugin: type) -> bool:
     module = sys.modules.get(plugin.__module__)
-    importable = getattr(module, plugin.__qualname__, None) is plugin
+    # By name, since loading a study imports a user's module anew.
+    importable = hasattr(module, plugin.__qualname__)
     return plugin.__module__ == "__main__" or not (importable and hasattr(module, "__file__"))

@@ -21,6 +21,7 @@ from robustness.training.recovery import explain
 Kind = Literal["optimizer", "workload"]
 
 _BUILT_IN = ("robustness.", "robustness_workloads.")
+_FROM_FILE = "_plugin_"
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -122,7 +123,7 @@ def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
         path = folder / Path(place).expanduser()
         source = sources.read(path)
         # A name of its own, so that a file called torch.py or adam.py replaces nothing.
-        module = f"_plugin_{digest(source.path)[:12]}"
+        module = f"{_FROM_FILE}{digest(source.path)[:12]}"
         return Plugin(module, name, sources.gather({module: source}, [], path.parent))
     if sources.locate(place, folder):
         return Plugin(place, name, sources.gather({}, [place], folder))
@@ -135,6 +136,7 @@ def _from_module(module: str, name: str) -> Plugin:
 
 def _local_sources(module: str) -> Sources:
     """The sources of a module that Python finds outside its installed packages."""
+    sources.withdraw(module)
     file = getattr(importlib.import_module(module), "__file__", None) or ""
     if f"{module}.".startswith(_BUILT_IN) or not file.endswith(".py") or _is_installed(file):
         return {}
@@ -151,10 +153,11 @@ def _is_installed(file: str) -> bool:
 def _from_class(plugin: type) -> Plugin:
     import cloudpickle
 
-    if not has_no_file(plugin) and not plugin.__module__.startswith("_plugin_"):
+    if not has_no_file(plugin) and not plugin.__module__.startswith(_FROM_FILE):
         return _from_module(plugin.__module__, plugin.__name__)
     fingerprint = Fingerprint(plugin)
     used: Sources = {}
     for module in sorted(fingerprint.modules & sys.modules.keys() - {"__main__"}):
-        used |= _local_sources(module)
+        if not module.startswith(_FROM_FILE):
+            used |= _local_sources(module)
     return Plugin("", plugin.__name__, used, cloudpickle.dumps(plugin), fingerprint.text, plugin)

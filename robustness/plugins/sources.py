@@ -93,7 +93,8 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self.sources: Sources = {}
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if (source := self.sources.get(name)) is None:
+        # A target means `importlib.reload`, whose caller wants the file as it is now.
+        if (source := self.sources.get(name)) is None or target is not None:
             return None
         spec = ModuleSpec(name, self, origin=source.path, is_package=source.is_package)
         spec.has_location = True
@@ -120,3 +121,11 @@ def provide(sources: Sources) -> None:
         for name in sources:
             sys.modules.pop(name, None)
         _importer.sources.update(sources)
+
+
+def withdraw(module: str) -> None:
+    """Let `import` find this module where Python would, not as an earlier study had it."""
+    top = module.partition(".")[0]
+    for name in [name for name in _importer.sources if name.partition(".")[0] == top]:
+        del _importer.sources[name]
+        sys.modules.pop(name, None)

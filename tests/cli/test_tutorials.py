@@ -1,0 +1,59 @@
+"""Each tutorial's files and commands, taken from its page and run on a real Ray."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from robustness import load_trials
+
+ROOT = Path(__file__).parents[2]
+
+# A file with a preset's name takes its place. This one keeps the test short.
+SMALL_QUICKSTART = """\
+seeds: 3
+tasks: {auc: {steps: 60}}
+grid: {gamma: [0.01, 1], lambda: [0.01, 1]}
+optimizers: [adafm]
+"""
+
+
+def follow(page, folder):
+    text = (ROOT / "docs" / page).read_text()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    printed = ""
+    for before, language, code in re.findall(r"(.*?)```(\w+)\n(.*?)```", text, re.S):
+        if named := re.search(r"Save this .*?as `(.*?)`", before):
+            assert code == (ROOT / "examples" / named[1]).read_text()
+            (folder / named[1]).write_text(code)
+            continue
+        runner = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+        done = subprocess.run(
+            [*runner, code],
+            cwd=folder,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        printed += done.stdout
+    return printed
+
+
+def test_from_an_empty_file_to_a_ranking(tmp_path):
+    (tmp_path / "quickstart").write_text(SMALL_QUICKSTART)
+    assert "keeps the contract" in follow("new-optimizer.md", tmp_path)
+    summary = pd.read_csv(tmp_path / "results/quickstart/report/summary.csv")
+    assert set(summary["optimizer"]) == {"adafm", "SignGDA"}
+    assert len(load_trials(tmp_path / "results/quickstart")) == 24
+
+
+def test_a_minimax_problem_of_ones_own(tmp_path):
+    assert "hours on one worker" in follow("new-workload.md", tmp_path)
+    trials = load_trials(tmp_path / "results/adversarial")
+    assert trials["initial_score"].max() < 0.2 < 0.7 < trials["score"].max()
+    assert trials["pack_size"].notna().all()
+    assert (tmp_path / "results/adversarial/report/index.html").is_file()
