@@ -5,12 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from robustness import runner
-from robustness.errors import InputError
+from robustness.errors import InputError, unknown
 from robustness.plugins.catalog import load_document
 from robustness.store import Store
 from robustness.store.folder import Location
 from robustness.study import reading
 from robustness.study.file import entries
+from robustness.study.resolved import Study
 
 Newcomer = str | type
 
@@ -22,13 +23,15 @@ def compare(
     *,
     address: str | None = None,
     overrides: Iterable[str] = (),
+    only: Collection[str] = (),
     rerun: Collection[str] = (),
+    newcomers_set_best: bool = False,
     report: bool = True,
 ) -> runner.Run:
     """Each of `optimizers` is a name, `file.py:Class`, `module:Class` or a class.
 
-    A mapping, or `LABEL=…`, gives it a label. The best score that sets the scale stays that of
-    the study's own optimizers, so that every newcomer is held to the same mark.
+    A mapping, or `LABEL=…`, gives it a label. `only` names tasks. Unless `newcomers_set_best`, s*
+    stays that of the study's own optimizers, so that every newcomer is held to the same mark.
     """
     newcomers = _labelled(optimizers)
     document = reading.read(study)
@@ -36,31 +39,64 @@ def compare(
     added = {label: _entry(label, use, own) for label, use in newcomers.items()}
     content = document.content | {"optimizers": own | added}
     document = reading.overridden(replace(document, content=content), overrides)
-    loaded = load_document(document, only=newcomers)
+    only, rerun = ([one] if isinstance(one, str) else list(one) for one in (only, rerun))
+    _check_labels(document.content, newcomers, only, rerun)
+    loaded = load_document(document, only=[*newcomers, *only])
 
     planned = loaded.study
     for label in newcomers:
-        if label in planned.tasks:
-            raise InputError(
-                f"{label!r} is also a task's label; give it another, as in new={label}"
-            )
         if label not in own and all(b.count() == 1 for b in planned.blocks if b.optimizer == label):
             _refuse_without_grid(label, document.content)
-    trials = Store.open(out).snapshot(skip_damaged=True).trials.to_pandas()
-    results = trials[(trials["status"] != "failed") & trials["task"].isin(planned.tasks)]
-    baselines = [label for label in own if label in set(results["optimizer"]) - set(newcomers)]
-    if not baselines:
-        raise InputError(
-            f"--out: that store has no results of this study's optimizers to compare with; "
-            f"first run `robustness run {study if isinstance(study, str) else 'STUDY'} --out DIR`"
-        )
+    baselines = _baselines(out, planned, [label for label in own if label not in newcomers])
+    # A newcomer's grid is refined around the same border that the report will draw.
+    setters = [*baselines, *(newcomers if newcomers_set_best else ())]
+    blocks = [block.with_refinement(reference=setters) for block in planned.blocks]
+    loaded = replace(loaded, study=planned.model_copy(update={"blocks": blocks}))
     outcome = runner.train(loaded, out, address=address, rerun=rerun, extend=True)
     if not report:
         return outcome
     scored = {label for (_, label), counts in outcome.tally.pairs.items() if counts.finished}
     return runner.reported(
-        outcome, baselines=baselines, newcomers=[label for label in newcomers if label in scored]
+        outcome,
+        reference=baselines,
+        newcomers=[label for label in newcomers if label in scored],
+        newcomers_set_best=newcomers_set_best,
     )
+
+
+def _check_labels(
+    content: dict[str, Any], newcomers: Collection[str], only: list[str], rerun: list[str]
+) -> None:
+    tasks = entries(content.get("tasks"), "tasks")
+    for label in newcomers:
+        if label in tasks:
+            raise InputError(
+                f"{label!r} is also a task's label; give it another, as in new={label}"
+            )
+    for label in only:
+        if label not in tasks:
+            raise InputError(f"--only: {unknown('task', label, tasks)}")
+    for label in rerun:
+        if label not in newcomers:
+            raise InputError(
+                f"--rerun: {unknown('newcomer', label, newcomers)}. Any other rows would be set "
+                "aside and not trained again; `robustness run --rerun` does both"
+            )
+
+
+def _baselines(out: Location, planned: Study, candidates: list[str]) -> list[str]:
+    """Those of the study's own optimizers that have results. Every task needs some."""
+    trials = Store.open(out).snapshot(skip_damaged=True).trials
+    results = trials.select(["task", "optimizer", "status"]).to_pandas()
+    results = results[(results["status"] != "failed") & results["optimizer"].isin(candidates)]
+    tasks = dict.fromkeys(task for task, _ in planned.sizes())
+    if bare := [task for task in tasks if task not in set(results["task"])]:
+        others = ", or name the other tasks with --only" if len(bare) < len(tasks) else ""
+        raise InputError(
+            f"--out: that store has no results of the study's other optimizers on "
+            f"{', '.join(bare)} to compare with; first `robustness run` the study into it{others}"
+        )
+    return [label for label in candidates if label in set(results["optimizer"])]
 
 
 def _labelled(optimizers: Any) -> dict[str, Newcomer]:

@@ -17,7 +17,7 @@ class Outline(NamedTuple):
     touches_edge: bool
     border_area: float
     unknown_area: float
-    """Of the cells that are unfinished or that the grid lacks."""
+    """Of the cells that are unfinished, in doubt, or lacking from the grid."""
 
 
 def areas(quality: np.ndarray, boxes: Boxes, good: float) -> np.ndarray:
@@ -44,13 +44,22 @@ def outline(graded: Graded, boxes: Boxes, good: float) -> Outline:
     number = best_row(_choice(graded, boxes, good)) or 0
     region = good_region(graded.quality, good) & (boxes.slices == number)
     # An unfinished slice might yet turn out the largest.
-    unknown = boxes.total(~graded.landscape.finished) + boxes.holes
+    unknown = boxes.total(~graded.landscape.finished | in_doubt(graded, boxes, good)) + boxes.holes
     return Outline(
         number,
         bool((region & boxes.on_edge).any()),
         float(boxes.area[boxes.border(region)].sum()),
         float(unknown.max()),
     )
+
+
+def in_doubt(graded: Graded, boxes: Boxes, good: float) -> np.ndarray:
+    """The inferred cells through which the border may run, since no two trained ones pin it."""
+    grid, region = graded.landscape.grid, good_region(graded.quality, good)
+    stand_ins = grid.spread(np.arange(len(region)))
+    cell, other = boxes.neighbours.T
+    loose = (region[cell] != region[other]) & (grid.inferred[cell] | grid.inferred[other])
+    return grid.inferred & np.isin(stand_ins, stand_ins[cell[loose]])
 
 
 def _choice(graded: Graded, boxes: Boxes, good: float) -> np.ndarray:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from robustness.analysis import sampling
+from robustness.analysis.contests import Contests
 from robustness.analysis.grids import Layout
 from robustness.analysis.plane import is_grid
 from robustness.analysis.quality import Contest
@@ -28,8 +30,16 @@ def about_seeds(summary: pd.DataFrame) -> Iterator[str]:
         yield f"{start} Intervals are wide and rough; {_ADVISED_SEEDS} or more seeds are better."
 
 
-def about_task(contest: Contest, layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
-    for caution in (*_training(contest, rows), *_missing(layout, rows), *_window(contest, rows)):
+def about_task(contests: Contests, contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
+    layout, score = contests.layouts[contest.name], contests.sources.tasks[contest.name].score
+    for caution in (
+        *_training(contest, rows),
+        *_missing(layout, rows),
+        *_window(contest, rows),
+        *_defaults(contest, rows),
+        *sampling.about_searches(contest, layout),
+        *sampling.about_refinement(contest, contests.question, score),
+    ):
         yield f"{contest.name}: {caution}"
 
 
@@ -69,7 +79,9 @@ def _missing(layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
         for column, cause in causes.items()
         if rows[column].any()
     ]
-    if rows["unfinished_cells"].any() or missing:
+    if missing and not rows["unfinished_cells"].any():
+        yield f"{listing(missing)}. Missing trials are never scored."
+    elif rows["unfinished_cells"].any():
         yield (
             f"{rows['unfinished_cells'].sum():,} of {rows['cells'].sum():,} cells are unfinished "
             f"({listing(missing or ['they lack seeds that others have'])}). Missing trials are "
@@ -84,17 +96,29 @@ def _missing(layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
         yield "its cells do not share their seeds, so each cell's trials are numbered from 0."
 
 
+def _defaults(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
+    cells = [
+        f"{row.default_cell} for {row.optimizer}"
+        for row in rows.dropna(subset="default_quality").itertuples()
+        if contest.landscapes[str(row.optimizer)].grid.departures
+    ]
+    if cells:
+        yield f"the default quality is that of {'; '.join(cells)}."
+
+
 def _window(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
     plane = contest.plane
+    even = {name: one.grid for name, one in contest.landscapes.items() if not one.grid.adaptive}
+    rows = rows[rows["optimizer"].isin(even)]
     if plane.disjoint:
         yield (
             "the optimizers' grids have no window in common, so nothing is ranked and each is "
             "measured on its own cells. Sweep them over the same ranges."
         )
         return
-    if plane.axes and not plane.window and len(contest.landscapes) > 1:
+    if plane.axes and not plane.window and len(even) > 1:
         yield "no axis gives a common window, so each optimizer is measured on its own cells."
-    if apart := [name for name in contest.landscapes if name not in plane.comparable]:
+    if apart := [name for name in even if name not in plane.comparable]:
         yield f"not swept across the common window, and so not ranked: {listing(apart)}."
     if cut := rows["optimizer"][rows["cells_in_window"] < rows["cells"]].tolist():
         yield (
@@ -108,12 +132,12 @@ def _window(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
         )
     if holed := [name for name, boxes in plane.boxes.items() if boxes.holes.any()]:
         yield f"the grid has holes for {listing(holed)}; they add nothing to the good area."
-    if scattered := [
-        n for n, one in contest.landscapes.items() if not is_grid(one.grid, plane.axes)
-    ]:
+    if scattered := [name for name, grid in even.items() if not is_grid(grid, plane.axes)]:
+        unknown = any(even[name].sampler is None for name in scattered)
+        advice = " If a tuner chose them by score, import them with --sampler adaptive."
         yield (
             f"the cells of {listing(scattered)} are no grid, so they have no area, and shares "
-            "depend on where the search sampled."
+            f"depend on where the search sampled.{advice if unknown else ''}"
         )
     grids = [contest.landscapes[name].grid for name in plane.comparable]
     lattices = {

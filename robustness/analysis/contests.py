@@ -102,7 +102,8 @@ class Contests:
             ("--x", "hyperparameter", question.x, axes),
             ("--y", "hyperparameter", question.y, axes),
             ("--subject", "optimizer", question.subject, optimizers),
-            *(("reference", "optimizer", name, optimizers) for name in question.reference or ()),
+            *(("--newcomer", "optimizer", name, optimizers) for name in question.newcomers),
+            *(("--reference", "optimizer", name, optimizers) for name in question.reference or ()),
         ]:
             if name is not None and name not in known:
                 raise InputError(f"{flag}: {unknown(kind, name, known)}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from robustness.analysis import cautions, pairs, summary
+from robustness.analysis import cautions, newcomers, pairs, searches, summary
 from robustness.analysis.claims import Claim, find_subject, judge
 from robustness.analysis.contests import Contests
 from robustness.analysis.importance import importance
@@ -28,6 +28,20 @@ class Findings:
     subject: str | None
     claims: list[Claim]
     warnings: list[str]
+    comparison: pd.DataFrame
+    """Each newcomer against each other optimizer."""
+    searches: dict[str, list[searches.Progress]]
+    """By task."""
+
+    @property
+    def search_curves(self) -> pd.DataFrame:
+        rows = [
+            row
+            for task, found in self.searches.items()
+            for one in found
+            for row in searches.curve_rows(task, one)
+        ]
+        return pd.DataFrame(rows, columns=searches.CURVE_COLUMNS)
 
     @property
     def tests(self) -> int:
@@ -58,14 +72,20 @@ def find(sources: Sources, question: Question) -> Findings:
     contests = Contests(sources, question)
     raw = question.normalize == "none"
     warnings = [*contests.notes, *(_check_pooling(contests) if raw else [])]
-    tables, differences, areas, shares = [], [], [], []
+    tables, differences, areas, shares, standings = [], [], [], [], []
+    progress = {name: searches.progress(one, question.good) for name, one in contests.main.items()}
     for name, contest in contests.main.items():
         rows = summary.summarize(contest, question.good)
+        if counts := [searches.summary_columns(one) for one in progress[name]]:
+            rows = rows.merge(pd.DataFrame(counts), how="left", on="optimizer")
         tables.append(rows.assign(scorer=sources.tasks[name].scorer or ""))
-        differences += pairs.differences(contest, rows["optimizer"].tolist(), question.good)
+        order = rows["optimizer"].tolist()
+        differences += (paired := pairs.differences(contest, order, question.good))
+        for newcomer in question.newcomers:
+            standings += newcomers.standings(contest, newcomer, order, paired, question.good)
         areas += summary.areas_by_slice(contest, question.good)
         shares += [row for one in contest.landscapes for row in importance(contest, one)]
-        warnings += cautions.about_task(contest, contests.layouts[name], rows)
+        warnings += cautions.about_task(contests, contest, rows)
     table = pd.concat(tables, ignore_index=True)
     importances = pd.DataFrame(
         shares, columns=[*_PAIR, "axis", *_with_bounds("importance"), "method"]
@@ -86,6 +106,8 @@ def find(sources: Sources, question: Question) -> Findings:
         subject,
         judge(contests, subject) if subject else [],
         [*cautions.about_seeds(table), *warnings],
+        pd.DataFrame(standings, columns=newcomers.COLUMNS),
+        progress,
     )
 
 

@@ -1,17 +1,18 @@
 """Lays the rows of the trials table, and the plan, out by cell and seed."""
 
 import json
-import math
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from robustness.analysis.defaults import default_cell, departures, plain
+from robustness.analysis.inference import fine_axis, nearest
 from robustness.analysis.landscape import Grid
 from robustness.analysis.sources import Sources
-from robustness.study.resolved import Params, canonical
+from robustness.study.resolved import EVEN_SAMPLERS, RATES, REFINE, Params, Refinement, Search, Span
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,11 @@ class Layout:
     """Whether the trials' seeds had too little in common to be kept."""
     conflicts: int
     """Rows left out because another row has the same cell and seed but another score."""
+    unbegun: list[str]
+    """The optimizers whose searches have no trial yet."""
 
     def rows(self) -> np.ndarray:
         return np.concatenate([grid.rows[grid.rows >= 0] for grid in self.grids.values()])
-
-
-def _plain(value: Any) -> float | str:
-    """1 and 1.0 are one setting; whatever is no number is a label."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value):
-        return float(value)
-    return value if isinstance(value, str) else canonical(value)
 
 
 class _Catalog:
@@ -44,11 +40,14 @@ class _Catalog:
         self._cells: list[tuple[Any, ...]] = []
 
     def number(self, params: Params) -> int:
-        key = tuple((name, _plain(v)) for name, v in sorted(params.items()) if v is not None)
+        key = tuple((name, plain(v)) for name, v in sorted(params.items()) if v is not None)
         number = self._numbers.setdefault(key, len(self._cells))
         if number == len(self._cells):
             self._cells.append(key)
         return number
+
+    def params(self, number: int) -> Params:
+        return dict(self._cells[number])
 
     def table(self, numbers: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame([dict(self._cells[number]) for number in numbers], index=numbers)
@@ -60,87 +59,159 @@ class _Catalog:
         return table.sort_values(list(table.columns)) if len(table.columns) else table
 
 
-Plan = list[tuple[np.ndarray, list[int]]]
-"""For each block, its cells' numbers and its seeds."""
+class _Planned(NamedTuple):
+    """One block."""
+
+    cells: np.ndarray
+    """The numbers of all its cells, in the block's own order."""
+    seeds: list[int]
+    refine: Refinement | None
+
+
+Plan = list[_Planned]
+Searches = dict[str, tuple[Search, list[int]]]
+"""For each optimizer, its search and the seeds."""
 
 
 def lay_out(sources: Sources) -> dict[str, Layout]:
     catalog = _Catalog()
     params = sources.trials["params"].cat
     numbers = np.array([catalog.number(json.loads(text)) for text in params.categories], int)
-    trials = sources.trials[["task", "optimizer", "seed", "status", "score"]].assign(
-        cell=numbers[params.codes]
-    )
-    plans: dict[tuple[str, str], Plan] = defaultdict(list)
+    columns = ["task", "optimizer", "seed", "status", "score", "sampler", "suggestion"]
+    trials = sources.trials[columns].assign(cell=numbers[params.codes])
+    plans: dict[str, dict[str, Plan]] = defaultdict(lambda: defaultdict(list))
+    searches: dict[str, Searches] = defaultdict(dict)
     for study in sources.studies:
         for block in study.blocks:
-            cells = np.array([catalog.number(cell) for cell in block.cells()], int)
-            plans[block.task, block.optimizer].append((cells, study.seeds))
+            cells = np.array([catalog.number(cell) for cell in block.full_grid()], int)
+            plans[block.task][block.optimizer].append(_Planned(cells, study.seeds, block.refine))
+        for search in study.searches:
+            searches[search.task][search.optimizer] = (search, study.seeds)
     layouts = {}
     for task in sources.tasks:
-        own = {optimizer: plan for (name, optimizer), plan in plans.items() if name == task}
         rows = trials[trials["task"] == task]
-        if own or len(rows):
-            layouts[task] = _layout(rows, own, sources, catalog)
+        if plans[task] or len(rows):
+            layouts[task] = _layout(rows, plans[task], searches[task], sources, catalog)
     return layouts
 
 
 def _layout(
-    rows: pd.DataFrame, plans: dict[str, Plan], sources: Sources, catalog: _Catalog
+    rows: pd.DataFrame,
+    plans: dict[str, Plan],
+    searches: Searches,
+    sources: Sources,
+    catalog: _Catalog,
 ) -> Layout:
     trial = ["optimizer", "cell", "seed"]
     rows = rows.iloc[np.argsort(rows["status"] == "failed", kind="stable")]
     repeated = rows.duplicated(trial)
     conflicts = repeated & ~rows.duplicated([*trial, "score"]) & (rows["status"] != "failed")
+    made = rows.drop_duplicates(["optimizer", "seed", "suggestion"]).dropna(subset="suggestion")
     rows = rows[~repeated]
+    turns = None if plans or searches else _turns(rows)
+    if turns is not None:
+        rows = rows.assign(seed=turns)
 
-    # Some tools draw a fresh seed for every trial. Such seeds pair nothing with anything.
-    turn = rows.sort_values("seed").groupby(trial[:2], observed=True).cumcount()
-    most = rows.groupby("optimizer", observed=True)["seed"].nunique().max()
-    renumbered = not plans and bool(most > 2 * (turn.max() + 1))
-    if renumbered:
-        rows = rows.assign(seed=turn)
-
-    planned_seeds = [seed for plan in plans.values() for _, seeds in plan for seed in seeds]
+    planned_seeds = [seed for plan in plans.values() for block in plan for seed in block.seeds]
     seeds = np.union1d(rows["seed"], np.array(planned_seeds, int))
     grids = {}
     for name, method in sources.optimizers.items():
         own, plan = rows[rows["optimizer"] == name], plans.get(name, [])
-        if plan or len(own):
-            cells = catalog.table(np.unique(np.concatenate([own["cell"], *(c for c, _ in plan)])))
-            grids[name] = _grid(cells, own, plan, seeds, method.defaults)
-    return Layout(seeds, grids, renumbered, int(conflicts.sum()))
+        if not plan and not len(own):
+            continue
+        grid = _grid(own, plan, seeds, catalog)
+        if name in searches:
+            grid = _as_planned(grid, *searches[name], seeds, made[made["optimizer"] == name])
+        grid = replace(grid, default=default_cell(grid, method.defaults))
+        grids[name] = replace(grid, departures=departures(grid, method.defaults))
+    unbegun = [name for name in searches if name not in grids]
+    return Layout(seeds, grids, turns is not None, int(conflicts.sum()), unbegun)
 
 
-def _grid(
-    cells: pd.DataFrame, trials: pd.DataFrame, plan: Plan, seeds: np.ndarray, defaults: Params
-) -> Grid:
+def _turns(rows: pd.DataFrame) -> pd.Series | None:
+    """Some tools draw a fresh seed for every trial. Such seeds pair nothing with anything."""
+    turns = rows.sort_values("seed").groupby(["optimizer", "cell"], observed=True).cumcount()
+    seeds = rows.groupby("optimizer", observed=True)["seed"].agg(["nunique", "size"])
+    # A search shares no cell between its seeds, but has many trials on each.
+    searched = rows["suggestion"].notna().groupby(rows["optimizer"], observed=True).any()
+    fresh = seeds["nunique"][~searched | (2 * seeds["nunique"] > seeds["size"])]
+    return turns if fresh.max() > 2 * (turns.max() + 1) else None
+
+
+def _grid(trials: pd.DataFrame, plan: Plan, seeds: np.ndarray, catalog: _Catalog) -> Grid:
+    numbers = np.unique(np.concatenate([trials["cell"], *(block.cells for block in plan)]))
+    refined = [trials["cell"][trials["sampler"] == REFINE], *(b.cells for b in plan if b.refine)]
+    lattices = _lattices(numbers, np.unique(np.concatenate(refined)), catalog)
+    cells = catalog.table(np.unique(np.concatenate([numbers, *(n.ravel() for n in lattices)])))
+
     rows = np.full((len(cells), len(seeds)), -1)
-    rows[cells.index.get_indexer(trials["cell"]), seeds.searchsorted(trials["seed"])] = trials.index
+    places = cells.index.get_indexer(trials["cell"]), seeds.searchsorted(trials["seed"])
+    rows[places] = trials.index
     planned = np.zeros(rows.shape, bool)
-    blocks = [cells.index.get_indexer(numbers) for numbers, _ in plan]
-    for block, (_, wanted) in zip(blocks, plan, strict=True):
-        planned[np.ix_(block, np.isin(seeds, wanted))] = True
+    blocks = [cells.index.get_indexer(block.cells) for block in plan]
+    for own, block in zip(blocks, plan, strict=True):
+        wanted = own[block.refine.chosen] if block.refine else own
+        planned[np.ix_(wanted, np.isin(seeds, block.seeds))] = True
     # An import has no plan, so the seeds that most of its cells have stand in for one.
-    required = planned[planned.any(axis=1)].all(axis=0) if plan else (rows >= 0).mean(axis=0) >= 0.5
-    default = _default(cells, defaults, complete=bool(plan))
-    return Grid(cells, rows, planned, np.asarray(required), blocks, default, np.ones(len(cells)))
+    common = (rows >= 0).sum(axis=0) >= (rows >= 0).any(axis=1).sum() / 2
+    required = np.asarray(planned[planned.any(axis=1)].all(axis=0) if plan else common)
+    grid = Grid(cells, rows, planned, required, blocks, None, np.ones(len(cells)))
+
+    if samplers := set(trials["sampler"].dropna()) - {REFINE}:
+        sampler = min(samplers, key=lambda name: (name in EVEN_SAMPLERS, name))
+        order = trials.sort_index().sort_values("suggestion", kind="stable")
+        suggestions = np.full(rows.shape, -1)
+        # Where seeds were renumbered, several trials have one number, and their rows' order counts.
+        ranks = order.groupby("seed").cumcount()[trials.index]
+        suggestions[places] = np.fmax(ranks, trials["suggestion"])
+        grid = replace(grid, sampler=sampler, suggestions=suggestions)
+        return replace(grid, required=np.zeros(len(seeds), bool)) if grid.adaptive else grid
+    if lattices:
+        trained = cells.index.isin(trials["cell"][trials["status"] != "failed"])
+        refinement = next((block.refine for block in plan if block.refine), None)
+        return replace(_with_stand_ins(grid, lattices, trained), refinement=refinement)
+    return grid
 
 
-def _default(cells: pd.DataFrame, defaults: Params, complete: bool) -> int | None:
-    """The cell at the optimizer's defaults. An import need only name the two rates."""
-    named = {name for name, value in defaults.items() if value is not None}
-    needed = named if complete else named & {"gamma", "lambda"}
-    if not named & set(cells.columns) or not needed <= set(cells.columns):
-        return None
-    match = np.ones(len(cells), bool)
-    for name in defaults.keys() & set(cells.columns):
-        values, wanted = cells[name], defaults[name]
-        if wanted is None:
-            match &= (values.isna() | (values == "none")).to_numpy()
-        elif isinstance(plain := _plain(wanted), float):
-            numbers = pd.to_numeric(values, errors="coerce")
-            match &= np.isclose(numbers, plain, rtol=1e-9, atol=0)
-        else:
-            match &= (values == plain).to_numpy()
-    return int(match.argmax()) if match.sum() == 1 else None
+def _lattices(numbers: np.ndarray, refined: np.ndarray, catalog: _Catalog) -> list[np.ndarray]:
+    """For each β that was refined, the numbers of all cells of its fine grid, indexed [γ, λ]."""
+    if not len(refined):
+        return []
+    cells = catalog.table(numbers)
+    others = [name for name in cells if name not in RATES]
+    lattices = []
+    for _, own in cells.groupby(others, dropna=False) if others else [(None, cells)]:
+        if own.index.isin(refined).any() and set(RATES) <= set(own):
+            rest = catalog.params(own.index[0])
+            gammas, lambdas = (fine_axis(own[name]).values.tolist() for name in RATES)
+            fine = [
+                catalog.number(rest | {"gamma": g, "lambda": y}) for g in gammas for y in lambdas
+            ]
+            lattices.append(np.reshape(fine, (len(gammas), len(lambdas))))
+    return lattices
+
+
+def _with_stand_ins(grid: Grid, lattices: list[np.ndarray], trained: np.ndarray) -> Grid:
+    stand_ins, weights = np.arange(len(grid.cells)), grid.weights.copy()
+    for numbers in lattices:
+        cells = grid.cells.index.get_indexer(numbers.ravel()).reshape(numbers.shape)
+        across, up = (fine_axis(grid.cells[name].to_numpy()[cells.ravel()]) for name in RATES)
+        weights[cells] = np.outer(across.widths(), up.widths())
+        if trained[cells].any():
+            # A cell whose trials failed stays missing.
+            bare = (grid.rows[cells] < 0).all(axis=-1)
+            stand_ins[cells[bare]] = cells.ravel()[nearest(trained[cells], across, up)[bare]]
+    return replace(grid, sampler=REFINE, stand_ins=stand_ins, weights=weights)
+
+
+def _as_planned(
+    grid: Grid, search: Search, wanted: list[int], seeds: np.ndarray, made: pd.DataFrame
+) -> Grid:
+    spans = {name: span for name, span in search.space.items() if isinstance(span, Span)}
+    done = made["seed"].isin(wanted) & (made["suggestion"] < search.trials)
+    return replace(
+        grid,
+        ranges={name: (span.low, span.high) for name, span in spans.items()},
+        pending=search.trials * len(wanted) - int(done.sum()),
+        required=grid.required if grid.adaptive else np.isin(seeds, wanted),
+    )

@@ -27,7 +27,7 @@ def importance(contest: Contest, optimizer: str) -> list[dict[str, Any]]:
         return []
     levels = np.column_stack([pd.factorize(cells[c], use_na_sentinel=False)[0] for c in cells])
     if np.prod(levels.max(axis=0) + 1.0) == len(cells):
-        method = "exact"
+        method = "inferred" if graded.landscape.grid.inferred.any() else "exact"
         shares = summary.estimate(
             contest,
             optimizer,
@@ -39,11 +39,13 @@ def importance(contest: Contest, optimizer: str) -> list[dict[str, Any]]:
         shares = Estimate(values, values * np.nan, values * np.nan)
     else:
         return []
+    # A hyperparameter may have any name, even this one.
+    names = [f"{name} (hyperparameter)" if name == INTERACTION else name for name in cells]
     return [
         {"task": contest.name, "optimizer": optimizer, "axis": axis}
         | Estimate(*parts).columns("importance")
         | {"method": method}
-        for axis, *parts in zip([*cells, INTERACTION], *shares, strict=True)
+        for axis, *parts in zip([*names, INTERACTION], *shares, strict=True)
     ]
 
 

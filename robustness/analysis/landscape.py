@@ -1,11 +1,13 @@
 """The one shape that measures work on: a row for each cell and a column for each seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+
+from robustness.study.resolved import EVEN_SAMPLERS, REFINE, Refinement
 
 
 class State(IntEnum):
@@ -36,6 +38,34 @@ class Grid:
     default: int | None
     weights: np.ndarray
     """What each cell counts for in a share or mean."""
+    departures: list[str] = field(default_factory=list)
+    """What the study fixes at another value than its default, also in the `default` cell."""
+    sampler: str | None = None
+    """What proposed the cells, unless they are a full grid."""
+    suggestions: np.ndarray | None = None
+    """In a search, each trial's place in its seed's order, or -1."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """The ranges that a search draws from, whose ends it never quite reaches."""
+    pending: int = 0
+    """The trials that a search has yet to make."""
+    stand_ins: np.ndarray | None = None
+    """In a refined grid, the cell whose results each cell takes: itself, if it was trained."""
+    refinement: Refinement | None = None
+    """None also where a later run has replaced the plan."""
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether a search chose the cells by their scores, so that they are no even sample."""
+        return self.sampler not in (None, REFINE, *EVEN_SAMPLERS)
+
+    @cached_property
+    def inferred(self) -> np.ndarray:
+        own = np.arange(len(self.cells))
+        return self.spread(own) != own
+
+    def spread(self, table: np.ndarray) -> np.ndarray:
+        """A table by cell, in which each inferred cell has the entries of its stand-in."""
+        return table if self.stand_ins is None else table[self.stand_ins]
 
     @cached_property
     def axes(self) -> list[str]:
@@ -63,6 +93,7 @@ class Landscape:
 
     grid: Grid
     state: np.ndarray
+    """Of the cells' own trials, as are `scores` and `untrained`. The rest fills in the inferred."""
     scores: np.ndarray
     """In the metric's units; NaN unless the trial is ok."""
     merit: np.ndarray
@@ -71,11 +102,11 @@ class Landscape:
 
     @cached_property
     def diverged(self) -> np.ndarray:
-        return self.state == State.DIVERGED
+        return self.grid.spread(self.state == State.DIVERGED)
 
     @cached_property
     def scored(self) -> np.ndarray:
-        return (self.state == State.OK) | self.diverged
+        return self.grid.spread(self.state == State.OK) | self.diverged
 
     @cached_property
     def seeds(self) -> np.ndarray:
@@ -89,15 +120,20 @@ class Landscape:
 
     @cached_property
     def finished(self) -> np.ndarray:
-        return self.scored[:, self.grid.required].all(axis=1) & self.begun
+        awaited = self.grid.inferred & self.grid.planned.any(axis=1)
+        return self.scored[:, self.grid.required].all(axis=1) & self.begun & ~awaited
 
     @cached_property
     def eligible(self) -> np.ndarray:
-        """The cells that may be chosen as best: the finished, or else the furthest along."""
-        if self.finished.any():
-            return self.finished
-        counts = self.scored.sum(axis=1)
+        """The cells that may be chosen as best: the finished, or else the furthest along.
+
+        An adaptive search has none: it chose its cells on the one seed that has a score for them.
+        """
+        candidates = ~self.grid.inferred & (not self.grid.adaptive)
+        if (self.finished & candidates).any():
+            return self.finished & candidates
+        counts = self.scored.sum(axis=1) * candidates
         return counts == max(counts.max(), 1)
 
     def count(self, state: State) -> int:
-        return int((self.state == state).sum())
+        return int((self.state == state).sum()) + (self.grid.pending if state == State.UNRUN else 0)

@@ -1,13 +1,13 @@
 """The two axes on which optimizers are drawn and compared, and their common window."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robustness.analysis.boxes import Boxes, Range, boxes
 from robustness.analysis.landscape import Grid
+from robustness.study.resolved import RATES
 
-RATES = ("gamma", "lambda")
 _SLACK = 1e-9
 _LEAST_FILL = 0.4
 _MOST_UNEVEN_VALUES = 15
@@ -49,7 +49,9 @@ def choose_axes(grids: list[Grid], x: str | None = None, y: str | None = None) -
 
 def is_grid(grid: Grid, axes: list[str]) -> bool:
     """Whether the cells lie on a lattice in `axes`, as opposed to a random search."""
-    if grid.blocks or not axes:
+    if grid.suggestions is not None and axes:
+        return False
+    if grid.blocks or grid.stand_ins is not None or not axes:
         return True
     levels = [grid.cells[name].nunique(dropna=False) for name in axes]
     slices = grid.slices(axes).max() + 1
@@ -73,7 +75,15 @@ def _is_even(grid: Grid, name: str) -> bool:
 
 
 def find_plane(grids: dict[str, Grid], x: str | None, y: str | None) -> Plane:
+    """An adaptive search is no even sample of any window: it bounds none, and has no cell in it."""
+    even = {name: grid for name, grid in grids.items() if not grid.adaptive}
     axes = choose_axes(list(grids.values()), x, y)
+    plane = _shared(even, axes, x, y)
+    nothing = {name: np.zeros(len(grid.cells), bool) for name, grid in grids.items()}
+    return replace(plane, inside=nothing | plane.inside)
+
+
+def _shared(grids: dict[str, Grid], axes: list[str], x: str | None, y: str | None) -> Plane:
     has_rates = any(name in grid.cells for grid in grids.values() for name in RATES)
     # β or δ may fill an axis of the picture, but only a rate or a user's choice bounds a window.
     compared = [
@@ -114,7 +124,9 @@ def find_plane(grids: dict[str, Grid], x: str | None, y: str | None) -> Plane:
 def _overlap(grids: dict[str, Grid], axes: list[str], positive: bool) -> dict[str, Range]:
     window = {}
     for name in axes:
-        columns = [grid.cells[name].to_numpy() for grid in grids.values()]
+        columns = [
+            np.append(grid.cells[name], grid.ranges.get(name, ())) for grid in grids.values()
+        ]
         lows = [c[c > 0].min(initial=np.inf) if positive else c.min() for c in columns]
         window[name] = (float(max(lows)), float(min(c.max() for c in columns)))
     return window

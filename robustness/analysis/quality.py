@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robustness.analysis.heldout import best_row, held_out
+from robustness.analysis.heldout import best_row, held_out, leaders
 from robustness.analysis.intervals import Estimate, held_out_interval
 from robustness.analysis.landscape import Landscape
 from robustness.analysis.measures import ROUNDING, mean
@@ -31,6 +31,8 @@ class Anchors:
     """The optimizer and cell that are best on all seeds."""
     from_worst: bool
     """Whether s₀ is the worst finite score, for want of an untrained one."""
+    from_searches: bool = False
+    """Whether s* is not held out, because adaptive searches alone can set it."""
 
     @property
     def improves(self) -> bool:
@@ -110,7 +112,13 @@ class Contest:
     @property
     def provisional(self) -> bool:
         """Whether unfinished cells had to set s*, because no cell is finished."""
-        return not any(self.landscapes[name].finished.any() for name in self.reference)
+        return not any(self.landscapes[name].finished.any() for name in self.setters)
+
+    @cached_property
+    def setters(self) -> list[str]:
+        """Who sets s*. An adaptive search cannot be held out, so it does only if no other can."""
+        even = [name for name in self.reference if not self.landscapes[name].grid.adaptive]
+        return even or self.reference
 
     @property
     def trained(self) -> bool:
@@ -171,7 +179,7 @@ class Contest:
         chooser_untrained = float(mean(chooser._untrained(seeds)[0]))
         nothing = np.empty((0, seeds.sum()))
         scores, choice, owners = [nothing], [nothing], []
-        for name in self.reference:
+        for name in self.setters:
             own, other = self.landscapes[name], chooser.landscapes[name]
             cells = (own.eligible if self.provisional else own.finished) & other.eligible
             scores.append(_filled(own, seeds, untrained)[cells])
@@ -179,10 +187,19 @@ class Contest:
             owners.append((name, np.flatnonzero(cells)))
         held = held_out(np.vstack(scores), np.vstack(choice))
         setter = _owner(owners, best_row(np.vstack(choice)))
+        searches = [name for name in self.setters if self.landscapes[name].grid.adaptive]
+        if searches:
+            found, chosen = (
+                np.vstack([one.landscapes[name].merit[:, seeds] for name in searches])
+                for one in (self, chooser)
+            )
+            held = mean(np.where(leaders(chosen), found, np.nan), axis=0)
         gain = held_out_interval(held - starts)
         best, lo, hi = map(float, held_out_interval(held))
         luckiest = float(starts.max(initial=-np.inf))
-        return Anchors(untrained, best, (lo, hi), gain, luckiest, setter, from_worst)
+        return Anchors(
+            untrained, best, (lo, hi), gain, luckiest, setter, from_worst, bool(searches)
+        )
 
 
 def _owner(owners: list[tuple[str, np.ndarray]], row: int | None) -> tuple[str, int] | None:

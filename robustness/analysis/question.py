@@ -19,6 +19,8 @@ class Question:
     normalize: str = "quality"
     reference: tuple[str, ...] | None = None
     """The optimizers that set s₀ and s*; all of them if None."""
+    newcomers: tuple[str, ...] = ()
+    """The optimizers that are set against each of the others."""
 
     def __post_init__(self) -> None:
         if not 0 < self.good <= 1:

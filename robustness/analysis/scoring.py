@@ -33,7 +33,7 @@ class Scoring:
                 grid,
                 np.where(grid.planned & (grid.rows < 0), State.UNRUN, state[grid.rows]),
                 scores[grid.rows],
-                scale.merit(scores[grid.rows]),
+                grid.spread(scale.merit(scores[grid.rows])),
                 scale.merit(untrained[grid.rows]),
             )
             for name, grid in layout.grids.items()

@@ -9,10 +9,10 @@ from robustness.analysis.curves import Curves
 from robustness.analysis.heldout import best_row
 from robustness.analysis.landscape import Grid
 from robustness.analysis.measures import mean
-from robustness.analysis.plane import RATES
 from robustness.analysis.quality import Contest
 from robustness.analysis.scale import Scale
 from robustness.analysis.wording import describe_cell
+from robustness.study.resolved import RATES
 
 _FEW_SETTINGS = 3
 
@@ -68,7 +68,8 @@ def ablation(contest: Contest, optimizer: str, axis: str) -> list[Pick]:
     """Cells that differ only in `axis`: the longest such row and, among those, the best."""
     graded = contest.graded(optimizer)
     grid = graded.landscape.grid
-    cells = pd.DataFrame({"row": grid.slices([axis]), "merit": mean(graded.chooser.merit)}).dropna()
+    cells = pd.DataFrame({"row": grid.slices([axis]), "merit": mean(graded.chooser.merit)})
+    cells = cells[~grid.inferred].dropna()
     rows = cells.groupby("row")["merit"].agg(["size", "max"]).sort_values(["size", "max"])
     if rows.empty or rows["size"].iloc[-1] < 2:
         return []

@@ -14,8 +14,9 @@ from robustness.store.folder import Location
 from robustness.store.store import Snapshot, Store
 from robustness.study.resolved import Method, Study, Task
 
-_LABELS = ["task", "optimizer", "params", "status"]
-_COLUMNS = ["trial_id", "seed", "score", "initial_score", "steps_done", *_LABELS]
+LABELS = ["task", "optimizer", "params", "status", "sampler"]
+NUMBERS = ["score", "initial_score", "steps_done", "suggestion"]
+COLUMNS = ["trial_id", "seed", *NUMBERS, *LABELS]
 
 
 @dataclass(frozen=True)
@@ -68,8 +69,8 @@ def read(locations: Sequence[Location]) -> Sources:
     stores = list({store.folder.uri: store for store in map(Store.open, locations)}.values())
     _refuse_conflicts(stores)
     snapshots = [store.snapshot() for store in stores]
-    table = pa.concat_tables(snapshot.trials.select(_COLUMNS) for snapshot in snapshots)
-    trials = table.to_pandas(categories=_LABELS)
+    table = pa.concat_tables(snapshot.trials.select(COLUMNS) for snapshot in snapshots)
+    trials = table.to_pandas(categories=LABELS)
     trials["store"] = np.repeat(range(len(stores)), [len(s.trials) for s in snapshots])
     tasks: dict[str, Task] = {}
     optimizers: dict[str, Method] = {}
@@ -109,6 +110,8 @@ def _conflict(first: Study, second: Study) -> str | None:
         was, now = (study.optimizers[name].code or "imported" for study in (first, second))
         if was != now:
             return f"optimizer {name!r} has other code in each ({was}; {now})"
+        if first.optimizers[name].sampling != second.optimizers[name].sampling:
+            return f"optimizer {name!r} was not searched in the same way in both"
     return None
 
 

@@ -12,7 +12,7 @@ from robustness.analysis.heldout import best_row, chosen_mean, held_out
 from robustness.analysis.intervals import UNKNOWN, Estimate, held_out_interval, jackknife
 from robustness.analysis.landscape import State
 from robustness.analysis.quality import Contest, Graded
-from robustness.analysis.wording import describe_cell, describe_window
+from robustness.analysis.wording import describe_cell, describe_default, describe_window
 
 DRAWS = (1, 5, 25)
 BEST_OF = [f"best_of_{n}" for n in DRAWS]
@@ -111,6 +111,7 @@ def _row(contest: Contest, optimizer: str, good: float) -> dict[str, Any]:
         if boxes and has_area
         else None,
         "best_cell": "" if best is None or not alive else describe_cell(landscape.grid, best),
+        "default_cell": describe_default(landscape.grid),
         "metric": scale.name,
         "s0": float(scale.score(anchors.untrained)),
         "s_star": float(scale.score(anchors.best)),
@@ -120,7 +121,9 @@ def _row(contest: Contest, optimizer: str, good: float) -> dict[str, Any]:
         "cells": len(landscape.finished),
         "cells_in_window": int(contest.plane.inside[optimizer].sum()),
         "unfinished_cells": int((~landscape.finished).sum()),
-        "trials": int(landscape.scored.sum()),
+        "inferred_cells": int(landscape.grid.inferred.sum()),
+        "sampler": landscape.grid.sampler or "",
+        "trials": landscape.count(State.OK) + landscape.count(State.DIVERGED),
         "diverged": landscape.count(State.DIVERGED),
         "failed": landscape.count(State.FAILED),
         "unrun": landscape.count(State.UNRUN),

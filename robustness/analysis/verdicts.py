@@ -11,7 +11,7 @@ from robustness.analysis.landscape import State
 from robustness.analysis.quality import Contest
 from robustness.analysis.summary import window_area
 from robustness.analysis.transfer import transfer
-from robustness.analysis.wording import counted, describe_cell, interval, listing, number
+from robustness.analysis.wording import counted, describe_default, interval, listing, number
 
 Verdict = Literal["supported", "refuted", "inconclusive"]
 FEWEST_SEEDS = 3
@@ -77,15 +77,20 @@ def _few(seeds: int) -> str:
 
 def _running(contests: list[Contest]) -> str:
     """Any trial yet to come may raise s*, and so lower every quality."""
-    unrun = sum(c.landscapes[name].count(State.UNRUN) for c in contests for name in c.reference)
+    unrun = sum(c.landscapes[name].count(State.UNRUN) for c in contests for name in c.setters)
     if unrun:
         return f"s* may still change, with {counted(unrun, 'trial')} yet to run"
+    plans = [c.landscapes[name].grid.refinement for c in contests for name in c.setters]
+    if any(plan and not plan.settled for plan in plans):
+        return "s* may still change, since a grid is still being refined"
     return "No cell is finished" if any(c.provisional for c in contests) else ""
 
 
 def _unusable(contest: Contest, subject: str) -> Outcome | None:
     if subject not in contest.landscapes or not contest.landscapes[subject].seeds.any():
         return Outcome(lacking=[f"{subject} has no result on this task"])
+    if contest.landscapes[subject].grid.adaptive:
+        return Outcome(lacking=[f"A search chose the cells of {subject} by their scores"])
     return None if contest.trained else Outcome(lacking=["Nothing is shown to have trained"])
 
 
@@ -95,7 +100,9 @@ def untuned(contest: Contest, subject: str, good: float) -> Outcome:
     landscape = contest.landscapes[subject]
     cell = landscape.grid.default
     if cell is None or not landscape.scored[cell].any():
-        return Outcome(lacking=[f"No trial of {subject} has every hyperparameter at its default"])
+        return Outcome(
+            lacking=[f"No trial of {subject} has its default rates and the default of every axis"]
+        )
     seeds = int(landscape.scored[cell].sum())
     found = jackknife(
         contest.replicates(subject, lambda g: measures.mean(g.unclipped[cell])), seeds
@@ -106,7 +113,7 @@ def untuned(contest: Contest, subject: str, good: float) -> Outcome:
         or ("" if landscape.finished[cell] else "The default cell is unfinished")
         or ("" if contradicted and not contest.provisional else _running([contest]))
     )
-    name = f"Unclipped quality at {describe_cell(landscape.grid, cell) or 'the defaults'}"
+    name = f"Unclipped quality at {describe_default(landscape.grid)}"
     verdict = _verdict(met, contradicted, obstacle)
     return Outcome([Figure(name, found, f"at least {number(good)}", verdict, obstacle)])
 
@@ -144,7 +151,7 @@ def wider(contest: Contest, subject: str, rivals: dict[str, list[str]], good: fl
         margin = min((own.border_area + other.border_area) / 2 + unknown, window_area(contest))
         obstacle = _few(int(seeds.sum())) or _running([contest])
         clear = margin + measures.ROUNDING
-        cause = "the grid's own error" + (" and its missing cells" if unknown else "")
+        cause = "the grid's own error" + (" and its unknown cells" if unknown else "")
         figures.append(
             Figure(
                 f"Its good area less that of {rival}, in decades²,",
@@ -166,6 +173,9 @@ def beats(contest: Contest, subject: str, rivals: dict[str, list[str]]) -> Outco
     for rival in labels:
         if not (seeds := int(contest.common_seeds(subject, rival).sum())):
             lacking.append(f"{subject} and {rival} have no seed in common")
+            continue
+        if contest.landscapes[rival].grid.adaptive:
+            lacking.append(f"{rival} has no held-out best, since a search chose its cells")
             continue
         found = pairs.best_difference(contest, subject, rival)
         # The one that is behind might yet win in a cell that it has not finished.
@@ -198,6 +208,9 @@ def transfers(contests: list[Contest], subject: str) -> Outcome:
         or _running(used)
         or (f"{subject} has {counted(unfinished, 'unfinished cell')}" if unfinished else "")
     )
+    contradicted = phi.lo > MOST_PHI or once.hi < LEAST_TUNED_ONCE
+    if contradicted and any(one.landscapes[subject].grid.inferred.any() for one in used):
+        obstacle = obstacle or "A cell that refinement left out might serve every task"
     return Outcome(
         [
             Figure(

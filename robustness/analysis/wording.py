@@ -41,6 +41,15 @@ def describe_cell(grid: Grid, cell: int, names: Sequence[str] | None = None) -> 
     return ", ".join(f"{symbol(name)} = {setting(grid.cells[name].iloc[cell])}" for name in names)
 
 
+def describe_default(grid: Grid) -> str:
+    """The cell that stands for the defaults, and where the study made it depart from them."""
+    if grid.default is None:
+        return ""
+    text = describe_cell(grid, grid.default) or "the defaults"
+    fixed = describe_cell(grid, grid.default, grid.departures)
+    return f"{text} (with {fixed}, as the study fixes it)" if fixed else text
+
+
 def describe_window(window: Mapping[str, tuple[float, float]]) -> str:
     return ", ".join(
         f"{symbol(name)} from {setting(low)} to {setting(high)}"

@@ -7,6 +7,11 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from robustness.report import Report
 
+NewcomersSetBest = Annotated[
+    bool,
+    Option("--newcomers-set-best", help="Let newcomers set the best score, s*, like the rest."),
+]
+
 
 def analyze(
     stores: Annotated[list[str], Argument(metavar="DIR...", help="Stores, analyzed as one.")],
@@ -27,6 +32,15 @@ def analyze(
     normalize: Annotated[
         str, Option(metavar="quality|none", help="'none' puts raw scores in transfer.csv.")
     ] = "quality",
+    newcomer: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Set this optimizer against each of the others. Repeats."),
+    ] = None,
+    newcomers_set_best: NewcomersSetBest = False,
+    reference: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Only these optimizers set the best score, s*. Repeats."),
+    ] = None,
 ) -> None:
     """Write heatmaps, measures and verdicts. The study may still be running."""
     from robustness import report
@@ -43,6 +57,9 @@ def analyze(
             x=x,
             y=y,
             normalize=normalize,
+            reference=reference,
+            newcomers=newcomer or (),
+            newcomers_set_best=newcomers_set_best,
         )
     )
 

@@ -70,6 +70,10 @@ def import_(
     study: Annotated[
         list[str] | None, _text("--study", "NAME", "The Optuna study to read (repeats).")
     ] = None,
+    sampler: Annotated[
+        Literal["grid", "random", "sobol", "tpe", "adaptive"] | None,
+        typer.Option(help="What chose the cells. tpe and adaptive stay out of shares and areas."),
+    ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="A CSV's decimal mark, if in doubt.")
     ] = None,
@@ -105,6 +109,7 @@ def import_(
         decimal=decimal,
         encoding=encoding,
         studies=study or (),
+        sampler=sampler,
     )
     imported = import_sweep(file, out, request)
     for note in imported.notes:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from robustness.cli.analyze import show
+from robustness.cli.analyze import NewcomersSetBest, show
 from robustness.cli.shared import Only, Out, Overrides, Report, Rerun, StudyName
 from robustness.cli.status import print_totals
 
@@ -62,7 +62,14 @@ def compare(
     out: Out,
     address: Address = None,
     overrides: Overrides = None,
-    rerun: Rerun = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="TASK", help="Train only on this task. Repeats.")
+    ] = None,
+    rerun: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Set this newcomer's old rows aside. Repeats."),
+    ] = None,
+    newcomers_set_best: NewcomersSetBest = False,
     report: Report = True,
 ) -> None:
     """Train only the newcomers on a study's tasks and grid, and rank them among the rest."""
@@ -76,7 +83,9 @@ def compare(
             out,
             address=address,
             overrides=overrides or (),
+            only=only or (),
             rerun=rerun or (),
+            newcomers_set_best=newcomers_set_best,
             report=report,
         )
 

@@ -17,7 +17,7 @@ from robustness.store import Store
 from robustness.store.folder import Location
 from robustness.study.resolved import Study, canonical, digest
 
-_ATTRIBUTES = ("trial_id", "seed", "status", "initial_score", "error")
+_ATTRIBUTES = ("trial_id", "seed", "status", "initial_score", "error", "sampler", "suggestion")
 _ANOTHER_NAME = "export under another --name, or to another storage"
 
 

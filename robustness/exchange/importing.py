@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from robustness.exchange.columns import choose_columns
 from robustness.exchange.description import describe
+from robustness.exchange.proposals import Proposal, proposals
 from robustness.exchange.repeats import settle_repeats
 from robustness.exchange.request import Request
 from robustness.exchange.rows import Row, read_rows
@@ -30,12 +31,13 @@ def import_sweep(source: str, out: Location, request: Request) -> Imported:
     sheet = read_sheet(source, request)
     columns = choose_columns(sheet, request)
     rows = settle_repeats(sheet, columns, read_rows(sheet, columns, request), request.repeats)
+    proposed = proposals(sheet, rows, request.sampler)
     store = create(out, describe(sheet, columns, rows, request))
     try:
         # An import has no plan to show that it was cut short, so the folder becomes a store only
         # once it holds every row.
         store.folder.delete(MANIFEST)
-        _add(store, rows, list(columns.params))
+        _add(store, rows, list(columns.params), proposed)
         publish(store)
         store.save_manifest()
     except OSError as error:
@@ -43,14 +45,14 @@ def import_sweep(source: str, out: Location, request: Request) -> Imported:
     return Imported(store, Counter(row.outcome.status for row in rows), sheet.notes)
 
 
-def _add(store: Store, rows: list[Row], names: list[str]) -> None:
+def _add(store: Store, rows: list[Row], names: list[str], proposed: dict[int, Proposal]) -> None:
     pairs = {(row.task, row.optimizer) for row in rows}
     lineages = {pair: store.study.lineage(*pair) for pair in pairs}
     for batch in batches(rows):
         trials, results = [], []
-        for _, task, optimizer, cell, seed, (status, score, error), initial_score in batch:
+        for at, task, optimizer, cell, seed, (status, score, error), initial_score in batch:
             params = {k: v for k, v in zip(names, cell, strict=True) if v is not None}
             identity = trial_id(lineages[task, optimizer], params, seed)
-            trials.append(Trial(identity, task, optimizer, seed, params))
+            trials.append(Trial(identity, task, optimizer, seed, params, *proposed.get(at, ())))
             results.append(Result(status, score, initial_score, error=error))
         store.add(trials, results)

@@ -16,6 +16,12 @@ from robustness.study.resolved import Metric
 _Entry = tuple[optuna.Study, FrozenTrial, dict[str, Any], dict[str, Any]]
 """A trial with the columns that have first claim to their names, and then its attributes."""
 
+_MARKS = {
+    "tpe:": "tpe",
+    **dict.fromkeys(["gp:", "cma:", "sepcma:", "cmawm:", "nsga"], "adaptive"),
+    "grid_id": "grid",
+}
+
 
 def read_optuna(location: str, request: Request) -> Sheet:
     """A row for each trial: its study, number, state, values, params and user attributes."""
@@ -37,10 +43,10 @@ def read_optuna(location: str, request: Request) -> Sheet:
                 f"{source} holds several studies: {listing(names, 20)}. Choose one with --study, "
                 "or say what tells them apart with --task study, --optimizer study or --seed study"
             )
-        return _foreign(source, studies)
+        return _foreign(source, studies, request)
 
 
-def _foreign(source: str, studies: list[optuna.Study]) -> Sheet:
+def _foreign(source: str, studies: list[optuna.Study], request: Request) -> Sheet:
     objectives = _objectives(studies[0])
     for study in studies[1:]:
         if _objectives(study) != objectives:
@@ -64,7 +70,23 @@ def _foreign(source: str, studies: list[optuna.Study]) -> Sheet:
             "Optuna records a NaN score and a crash alike, as FAIL; "
             "--treat fail=diverged counts them as diverged."
         )
+    samplers = {study.study_name: _sampler(study) for study in studies}
+    for row, (study, *_) in enumerate(trials):
+        if sampler := samplers[study.study_name]:
+            sheet.samplers[row] = sampler
+    if not request.sampler and not all(samplers.values()):
+        sheet.notes.append(
+            "The storage does not say which sampler ran, so its trials are taken as an even "
+            "sample. If it was TPE, which is Optuna's default, import again with --sampler tpe."
+        )
     return sheet
+
+
+def _sampler(study: optuna.Study) -> str | None:
+    """A storage never names the sampler, but some leave their own notes on the trials."""
+    keys = {key.lower() for trial in study.get_trials(False) for key in trial.system_attrs}
+    marked = (name for mark, name in _MARKS.items() if any(key.startswith(mark) for key in keys))
+    return next(marked, None)
 
 
 def _objectives(study: optuna.Study) -> dict[str, StudyDirection]:
@@ -105,8 +127,13 @@ def _exported(source: str, studies: list[optuna.Study]) -> Sheet:
     sheet.scores = {name: (a["score"], Metric(**a["metric"])) for name, a in tasks.items()}
     sheet.aliases |= {about["score"]: "value" for about in tasks.values()}
     for row, (_, trial, _, _) in enumerate(trials):
-        if "error" in trial.user_attrs:
-            sheet.errors[row] = trial.user_attrs["error"]
+        kept: dict[str, dict[int, Any]] = {
+            "error": sheet.errors,
+            "sampler": sheet.samplers,
+            "suggestion": sheet.suggestions,
+        }
+        for key in kept.keys() & trial.user_attrs.keys():
+            kept[key][row] = trial.user_attrs[key]
     return sheet
 
 

@@ -11,6 +11,7 @@ ROLES = ("task", "optimizer", "seed", *RATES, "initial_score")
 """What a column can stand for besides the score, the state and a `--param`."""
 
 Direction = Literal["max", "min"]
+Sampler = Literal["grid", "random", "sobol", "tpe", "adaptive"]
 
 
 def flag(role: str) -> str:
@@ -36,6 +37,7 @@ class Request:
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
     studies: Sequence[str] = ()
+    sampler: Sampler | None = None
 
     @property
     def named(self) -> list[str]:

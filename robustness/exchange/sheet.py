@@ -48,6 +48,10 @@ class Sheet:
     scores: dict[str, tuple[str, Metric]] = field(default_factory=dict)
     """For each task that `export` wrote, its score's name and description."""
     errors: dict[int, str] = field(default_factory=dict)
+    samplers: dict[int, str] = field(default_factory=dict)
+    """What proposed each row, where that is known."""
+    suggestions: dict[int, int] = field(default_factory=dict)
+    """Each row's place in its search, where that is not the order of the rows."""
 
     def __len__(self) -> int:
         return len(self.table)

@@ -58,6 +58,11 @@ def yardstick(findings: Findings, task: str) -> str:
             f"s* = {number(scale.score(anchors.best), 4)} ({end}; {name} leads"
             f"{f' at {where}' if where else ''})."
         )
+    elif anchors.from_searches and contest.trained:
+        parts.append(
+            f"s₀ = {number(scale.score(anchors.untrained), 4)} and "
+            f"s* = {number(scale.score(anchors.best), 4)} (the mean of each seed's best trial)."
+        )
     if contest.trained:
         threshold = number(summary.good_score(contest, good), 4)
         parts.append(

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from robustness.analysis import sources
 from robustness.analysis.findings import Findings, find
 from robustness.analysis.question import Question
+from robustness.errors import InputError
 from robustness.report import page, tables
 from robustness.report.gallery import draw
 from robustness.report.output import Output
@@ -38,6 +39,10 @@ class Report:
         return self.findings.differences
 
     @property
+    def comparison(self) -> pd.DataFrame:
+        return self.findings.comparison
+
+    @property
     def claims(self) -> list[dict[str, Any]]:
         return [claim.record() for claim in self.findings.claims]
 
@@ -62,17 +67,22 @@ def analyze(
     y: str | None = None,
     normalize: str = "quality",
     reference: Collection[str] | None = None,
+    newcomers: Collection[str] = (),
+    newcomers_set_best: bool = False,
 ) -> Report:
     """Measure the trials in `stores`, and write the report into the folder `out`.
 
     The options are those of `robustness analyze`. `reference` names the optimizers that set s₀ and
-    s*, by default all. Raises InputError, before anything is written, if the input is wrong.
+    s*: by default all but the `newcomers`. Raises InputError, before anything is written, if the
+    input is wrong.
     """
-    setters = tuple(reference) if reference else None
-    question = Question(metric, at_step, good, subject, select_on, x, y, normalize, setters)
+    new = _labels(newcomers)
+    question = Question(metric, at_step, good, subject, select_on, x, y, normalize, None, new)
     locations = [stores] if isinstance(stores, str | os.PathLike) else list(stores)
     output = Output(out)
-    findings = find(sources.read(locations), question)
+    read = sources.read(locations)
+    setters = _setters(read, _labels(reference or ()), new, newcomers_set_best)
+    findings = find(read, replace(question, reference=setters))
     report = Report(findings, f"{output.folder}/{PAGE}")
     plates = draw(findings)
     claims = {"subject": findings.subject, "good": good, "tests": findings.tests}
@@ -82,6 +92,8 @@ def analyze(
         "differences.csv": tables.csv(findings.differences),
         "areas.csv": tables.csv(findings.areas),
         "importance.csv": tables.csv(findings.importance),
+        "comparison.csv": tables.csv(findings.comparison),
+        "searches.csv": tables.csv(findings.search_curves),
         "summary.tex": tables.latex(findings),
         "claims.json": json.dumps(claims | {"claims": report.claims}, indent=1) + "\n",
         PAGE: page.render(findings, plates),
@@ -92,3 +104,23 @@ def analyze(
         | {name: text.encode() for name, text in texts.items()}
     )
     return report
+
+
+def _labels(given: Collection[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+
+
+def _setters(
+    read: sources.Sources, named: tuple[str, ...], newcomers: tuple[str, ...], included: bool
+) -> tuple[str, ...] | None:
+    """Who sets s₀ and s*; None for all."""
+    if included and not newcomers:
+        raise InputError("--newcomers-set-best goes with --newcomer")
+    if named:
+        return _labels([*named, *newcomers]) if included else named
+    if included or not newcomers:
+        return None
+    present = set(read.trials["optimizer"]) - set(newcomers)
+    if not present:
+        raise InputError("--newcomer: no other optimizer has trials to compare with")
+    return tuple(name for name in read.optimizers if name in present)

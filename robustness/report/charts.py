@@ -14,7 +14,6 @@ from matplotlib.lines import Line2D
 from robustness.analysis import area, measures, profiles
 from robustness.analysis.importance import INTERACTION
 from robustness.analysis.intervals import Estimate
-from robustness.analysis.plane import RATES
 from robustness.analysis.quality import Contest
 from robustness.analysis.wording import describe_cell, number, symbol
 from robustness.report import panels
@@ -28,6 +27,7 @@ from robustness.report.plate import (
     plain_ticks,
     wrap,
 )
+from robustness.study.resolved import RATES
 
 
 def _profile(
@@ -88,7 +88,7 @@ def importance(rows: pd.DataFrame, title: str, styles: dict[str, Look]) -> Drawi
     labels = [wrap(symbol(axis), max(6, 60 // len(axes))) for axis in axes]
     ax.set_xticks(range(len(labels)), labels)
     ax.set(ylabel="share of variance in quality", ylim=(0, 1))
-    estimated = rows["optimizer"][rows["method"] != "exact"].unique()
+    estimated = rows["optimizer"][rows["method"] == "fanova"].unique()
     return Drawing(
         legend_below(ax, entries),
         "Importance",
@@ -98,7 +98,7 @@ def importance(rows: pd.DataFrame, title: str, styles: dict[str, Look]) -> Drawi
             f"Estimated by Optuna's fANOVA, with no interval, where the grid is not full: "
             f"{', '.join(estimated)}."
             if len(estimated)
-            else "Exact on these full grids, with 95% intervals."
+            else "Computed on the whole of each grid, with 95% intervals."
         ),
     )
 

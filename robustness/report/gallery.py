@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from robustness.analysis.findings import Findings
 from robustness.analysis.quality import Contest
-from robustness.report import charts, heatmaps, panels
+from robustness.report import charts, heatmaps, panels, searches, standings
 from robustness.report.dynamics import Dynamics
 from robustness.report.output import file_name
 from robustness.report.plate import Drawing, Look, Plate, looks, style
@@ -34,7 +34,12 @@ def _of_task(
 ) -> Iterator[tuple[str, Drawing]]:
     title, good = findings.title(contest.name), findings.contests.question.good
     yield from _heatmaps(contest, title, good)
-    if contest.trained:
+    for name in findings.contests.question.newcomers:
+        if leads := standings.differences(contest, name, title, good):
+            yield f"difference_{file_name(name)}", leads
+    if progress := findings.searches[contest.name]:
+        yield "searches", searches.drawing(progress, title, styles, good)
+    if contest.trained and any(cells.any() for cells in contest.plane.inside.values()):
         yield "thresholds", charts.thresholds(contest, title, styles, good)
         yield "best-of-n", charts.best_of_n(contest, title, styles)
     if len(rows := findings.importance[findings.importance["task"] == contest.name]):
@@ -60,6 +65,8 @@ def _heatmaps(contest: Contest, title: str, good: float) -> Iterator[tuple[str, 
         "panels share one scale. The good region holds the cells that are good on at least half "
         "of their seeds."
     )
+    if any(one.grid.inferred.any() for one in contest.landscapes.values()):
+        caption += " A dotted cell was not trained, and shows the nearest one that was."
     many = [name for name, count in counts.items() if count > panels.FEW_SLICES]
     flatters = (
         " A panel of the best over another axis is a maximum, which flatters." if many else ""

@@ -100,7 +100,8 @@ def heatmap(
         row, column = divmod(at, columns)
         bottom = 0.5 + below + (rows - 1 - row) * (tall + below + above)
         ax = place(margin + left + column * (side + left), bottom, side, tall)
-        lines = [wrap(text, int(side * 15), 1) for text in (panel.optimizer, panel.setting) if text]
+        heading = panel.versus.title if panel.versus else panel.optimizer
+        lines = [wrap(text, int(side * 15), 1) for text in (heading, panel.setting) if text]
         ax.set_title("\n".join(lines))
         draw = _scatter if panel.is_scatter else _lattice
         spots = draw(ax, contest, panel, colouring, good, keys)
@@ -108,7 +109,7 @@ def heatmap(
         places.append({"optimizer": panel.optimizer, "box": [x, 1 - y - up, across, up], **spots})
 
     top = 0.5 + below + (rows - 1) * (tall + below + above)
-    norm, every = colouring.norm, np.concatenate([*colouring.values.values()])
+    norm, every = colouring.norm, np.concatenate([[], *colouring.values.values()])
     under, over = bool((every < norm.vmin).any()), bool((every > norm.vmax).any())
     key = figure.colorbar(
         ScalarMappable(norm, colouring.palette),
@@ -167,7 +168,12 @@ def _lattice(
     cells, name = panel.cells, panel.optimizer
     there = cells >= 0
     flags = {kind: flag[cells] & there for kind, flag in _flags(contest, name).items()}
-    values = np.where(there & ~flags["diverged"], colouring.values[name][cells], np.nan)
+    inferred = contest.landscapes[name].grid.inferred[cells] & there
+    if versus := panel.versus:
+        flags = {"diverged": np.zeros(cells.shape, bool)}
+        inferred |= versus.inferred & there
+    shown = versus.lead if versus else colouring.values[name][cells]
+    values = np.where(there & ~flags["diverged"], shown, np.nan)
     xs, ys = (np.arange(count + 1) - 0.5 for count in cells.shape[::-1])
     if (np.isnan(values) & ~flags["diverged"]).any():
         hatch: dict[str, Any] = {"hatch": "////", "facecolor": "white", "edgecolor": "#999999"}
@@ -181,11 +187,23 @@ def _lattice(
         lost = np.ma.masked_array(np.ones(cells.shape), ~flags["diverged"])
         ax.pcolormesh(xs, ys, lost, cmap=ListedColormap([_DIVERGED]), **flat)
     fine = max(cells.shape) > 25
-    if (region := _region(contest, name, good)[cells] & there).any():
-        line: dict[str, Any] = {"color": _GOOD, "linewidth": 1.0 if fine else 1.6}
-        lines = LineCollection([*outline(region, xs, ys)], capstyle="projecting", zorder=4, **line)
-        ax.add_collection(lines).set_clip_on(False)
-        keys.setdefault("good region", Line2D([], [], **line))
+    if inferred.any():
+        # A dot, not a paler shade, which would read as another score.
+        up, across = np.nonzero(inferred)
+        dot: dict[str, Any] = {"ls": "", "marker": "o", "mfc": "white", "mec": "#333333"}
+        ax.plot(across, up, ms=min(3, 55 / max(cells.shape)), mew=0.2, **dot)
+        keys.setdefault("inferred", Line2D([], [], ms=3, mew=0.5, **dot))
+    width = 1.0 if fine else 1.6
+    regions = [("good region", _region(contest, name, good)[cells], _GOOD, width)]
+    if versus:
+        regions.insert(0, ("the other's", versus.region, "black", 2 * width))
+    for label, region, colour, thickness in regions:
+        if (region := region & there).any():
+            line: dict[str, Any] = {"color": colour, "linewidth": thickness}
+            sides = [*outline(region, xs, ys)]
+            lines = LineCollection(sides, capstyle="projecting", zorder=4, **line)
+            ax.add_collection(lines).set_clip_on(False)
+            keys.setdefault(label, Line2D([], [], **line))
     inside = contest.plane.inside[name][cells] & there
     if inside.any() and (there & ~inside).any():
         up, across = np.nonzero(inside)
@@ -194,7 +212,7 @@ def _lattice(
         ax.add_patch(Rectangle(corner, *(np.ptp([across, up], axis=1) + 1), zorder=3, **frame))
         keys.setdefault("common window", Patch(**frame))
     for kind, flag in flags.items():
-        up, across = np.nonzero(flag)
+        up, across = np.nonzero(flag & ~inferred)
         if fine and kind == "diverged" and flag.any():
             keys.setdefault(kind, Patch(color=_DIVERGED))
         else:

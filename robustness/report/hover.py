@@ -61,6 +61,7 @@ def _optimizer(contest: Contest, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "settings": settings,
+        "inferred": _packed(landscape.grid.inferred, "u1") if landscape.grid.inferred.any() else "",
         "states": _packed(landscape.state, "u1"),
         "scores": _packed(landscape.scores, "<f4"),
         "means": _packed(contest.scale.score(mean(graded.merit)), "<f4"),

@@ -5,7 +5,7 @@ import base64
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from robustness.analysis.findings import Findings
-from robustness.report import answers, tables
+from robustness.report import answers, searches, standings, tables
 from robustness.report.hover import cell_data
 from robustness.report.plate import Plate
 
@@ -29,5 +29,7 @@ def render(findings: Findings, plates: list[Plate]) -> str:
         plates=plates,
         answers=answers,
         tables=tables,
+        standings=standings,
+        searches=searches,
         data=cell_data(findings) | {"panels": {plate.name: plate.panels for plate in plates}},
     )

@@ -1,6 +1,7 @@
 """Which cells go into which panel of a heatmap."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,15 @@ from robustness.analysis.wording import describe_cell, listing, symbol
 FEW_SLICES = 4
 
 
+class Versus(NamedTuple):
+    """What a panel shows of another optimizer at its own cells, in the shape of its lattice."""
+
+    title: str
+    lead: np.ndarray
+    region: np.ndarray
+    inferred: np.ndarray
+
+
 @dataclass(frozen=True)
 class Panel:
     optimizer: str
@@ -23,6 +33,7 @@ class Panel:
     """A lattice of cell numbers, indexed [y, x], with -1 for a hole; or a list, for a scatter."""
     levels: list[pd.Index]
     """The lattice's values along x and along y."""
+    versus: Versus | None = None
 
     @property
     def is_scatter(self) -> bool:
@@ -49,6 +60,8 @@ def by_slice(contest: Contest, optimizer: str) -> list[Panel]:
     others = [name for name in grid.axes if name not in axes]
     if not is_grid(grid, axes):
         setting = f"any {listing(map(symbol, others))}" if others else ""
+        if grid.sampler:
+            setting = "; ".join(filter(None, [f"{grid.sampler} search", setting]))
         return [Panel(optimizer, setting, axes, np.arange(len(grid.cells)), [])]
     slices = grid.slices(axes)
     return [
@@ -72,21 +85,22 @@ def overview(contest: Contest, optimizer: str) -> list[Panel]:
     return _lattices(grid, optimizer, f"best over {listing(map(symbol, others))}", axes, cells)
 
 
+def lattice(grid: Grid, optimizer: str, setting: str, axes: list[str], cells: np.ndarray) -> Panel:
+    coded = [
+        pd.factorize(grid.cells[name].iloc[cells], sort=True, use_na_sentinel=False)
+        for name in axes
+    ]
+    coded += [(np.zeros(len(cells), int), pd.Index([""]))] * (2 - len(axes))
+    (across, xs), (up, ys) = coded
+    table = np.full((len(ys), len(xs)), -1)
+    table[up, across] = cells
+    return Panel(optimizer, setting, axes, table, [xs, ys])
+
+
 def _lattices(
     grid: Grid, optimizer: str, setting: str, axes: list[str], cells: np.ndarray
 ) -> list[Panel]:
-    def lattice(members: np.ndarray) -> Panel:
-        coded = [
-            pd.factorize(grid.cells[name].iloc[members], sort=True, use_na_sentinel=False)
-            for name in axes
-        ]
-        coded += [(np.zeros(len(members), int), pd.Index([""]))] * (2 - len(axes))
-        (across, xs), (up, ys) = coded
-        table = np.full((len(ys), len(xs)), -1)
-        table[up, across] = members
-        return Panel(optimizer, setting, axes, table, [xs, ys])
-
-    whole = lattice(cells)
+    whole = lattice(grid, optimizer, setting, axes, cells)
     if (whole.cells >= 0).all() or not grid.blocks:
         return [whole]
     # A coarse block and a fine one each get a panel, rather than share one full of stripes.
@@ -94,7 +108,11 @@ def _lattices(
     parts = {tuple(cells[np.isin(points[cells], points[block])]) for block in grid.blocks}
     kept = [part for part in parts if part and not any(set(part) < set(other) for other in parts)]
     rest = tuple(np.setdiff1d(cells, [cell for part in kept for cell in part]))
-    return [lattice(np.array(part)) for part in [*sorted(kept), rest] if part]
+    return [
+        lattice(grid, optimizer, setting, axes, np.array(part))
+        for part in [*sorted(kept), rest]
+        if part
+    ]
 
 
 def outline(region: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:

@@ -7,7 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from robustness.analysis.findings import Findings
-from robustness.report import answers, tables
+from robustness.report import answers, searches, standings, tables
+from robustness.report.tables import Entry
 
 _COLOURS = {"supported": "bold blue", "refuted": "bold red", "inconclusive": "bold"}
 
@@ -19,16 +20,36 @@ def _text(text: str, style: str = "") -> Text:
 
 def _ranked(rows: pd.DataFrame, width: int) -> Table:
     measures = tables.filled(rows, tables.HEADLINE)[: max(2, (width - 18) // 15)]
+    lines = [
+        [Entry(tables.rank(row), ""), Entry(row["optimizer"], "")]
+        + [tables.entry(row, name) for name in measures]
+        for row in rows.to_dict("records")
+    ]
+    return _table(["#", "optimizer", *(tables.HEADINGS[name] for name in measures)], lines)
+
+
+def _table(headings: list[str], lines: list[list[Entry]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in ["#", "optimizer", *(tables.HEADINGS[name] for name in measures)]:
+    for heading in headings:
         table.add_column(heading, overflow="fold")
-    for row in rows.to_dict("records"):
-        entries = [tables.entry(row, name) for name in measures]
-        cells = [
-            Text.assemble(value, (f"\n{span}" if span else "", "dim")) for value, span in entries
-        ]
-        table.add_row(tables.rank(row), _text(row["optimizer"]), *cells)
+    for line in lines:
+        table.add_row(
+            *(
+                Text.assemble(_text(text), (f"\n{span}" if span else "", "dim"))
+                for text, span in line
+            )
+        )
     return table
+
+
+def _print_standings(findings: Findings, newcomer: str, console: Console) -> None:
+    for task in findings.contests.main:
+        console.print()
+        console.print(_text(standings.place(findings, task, newcomer), "bold"))
+        headings, lines = standings.table(findings, task, newcomer)
+        if lines:
+            console.print(_table(headings, lines))
+    console.print(_text(standings.KEY, "dim"))
 
 
 def print_findings(findings: Findings, console: Console) -> None:
@@ -36,7 +57,10 @@ def print_findings(findings: Findings, console: Console) -> None:
         console.print(_text(findings.title(task), "bold"))
         console.print(_text(answers.yardstick(findings, task), "dim"))
         console.print(_ranked(findings.rows(task), console.width))
-        console.print(_text(answers.ranking(findings, task)), end="\n\n")
+        console.print(_text(answers.ranking(findings, task)))
+        for one in findings.searches[task]:
+            console.print(_text(searches.sentence(one)))
+        console.print()
     for claim in findings.claims:
         outcome = claim.outcome
         where = "" if claim.task is None else f"{claim.task}, "
@@ -51,3 +75,6 @@ def print_findings(findings: Findings, console: Console) -> None:
     console.print()
     for warning in findings.warnings:
         console.print(Text.assemble(("warning: ", "yellow"), _text(warning)))
+    # Last, since a terminal shows the end of what was printed.
+    for newcomer in findings.contests.question.newcomers:
+        _print_standings(findings, newcomer, console)

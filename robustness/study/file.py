@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from robustness.errors import InputError, unknown
 from robustness.study.descriptions import Catalog, StrictModel, TaskSettings
-from robustness.study.grids import Grid, read_optimizer
+from robustness.study.grids import Grid, read_optimizer, read_refine
 from robustness.study.reading import Document, FromCommandLine
 from robustness.study.resolved import Method, Study, Task
 from robustness.study.values import mapping, typed, validated
@@ -43,6 +43,7 @@ class _Keys(StrictModel):
     seeds: Any = 3
     tasks: Any
     grid: Any = None
+    refine: Any = False
     optimizers: Any
     resources: Any = None
 
@@ -74,14 +75,22 @@ def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) ->
         tasks[label], settings[label] = _task(label, content, document.folder, catalog)
 
     shared = mapping(keys.grid, "grid")
+    refine = read_refine(keys.refine, "refine")
     methods: dict[str, Method] = {}
     grids: list[Grid] = []
     for label, content in _chosen(optimizer_keys, only).items():
-        methods[label], own = read_optimizer(label, content, shared, list(task_keys), catalog)
+        methods[label], own = read_optimizer(
+            label, content, shared, list(task_keys), catalog, refine
+        )
         grids += [replace(grid, tasks=[t for t in grid.tasks if t in tasks]) for grid in own]
     known = {name for method in methods.values() for name in method.defaults}
     for name in sorted(shared.keys() - known) if len(methods) == len(optimizer_keys) else ():
         raise InputError(f"grid.{name}: {unknown('hyperparameter', name, known)}")
+    if refine and len(methods) == len(optimizer_keys) and not any(g.can_refine() for g in grids):
+        raise InputError(
+            "refine: no optimizer has a grid whose gamma and lambda are both ranges of three "
+            "values or more, such as {log: [1e-4, 1e2], num: 33}"
+        )
 
     _check_size(grids, len(seeds))
     crossed = [(task, grid) for task in tasks for grid in grids if task in grid.tasks]
@@ -92,7 +101,11 @@ def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) ->
         seeds=list(seeds),
         tasks=tasks,
         optimizers=methods,
-        blocks=[grid.block(task) for task, grid in crossed if not grid.sampled],
+        blocks=[
+            grid.block(task, methods[grid.optimizer].defaults)
+            for task, grid in crossed
+            if not grid.sampled
+        ],
         searches=[grid.search(task) for task, grid in crossed if grid.sampled],
     )
     return StudyFile(study, settings, resources)

@@ -1,7 +1,7 @@
 """One optimizer's entry in a study file: which method it uses, and its grids."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import PositiveInt
@@ -15,8 +15,9 @@ from robustness.study.descriptions import (
     OptimizerDescription,
     StrictModel,
 )
-from robustness.study.resolved import Block, Method, Search, Span, canonical, digest
-from robustness.study.values import mapping, rounded, validated
+from robustness.study.refinement import RefineKeys, begin
+from robustness.study.resolved import RATES, Block, Method, Params, Search, Span, canonical, digest
+from robustness.study.values import mapping, rounded, typed, validated
 
 RESERVED = ("use", "tasks", "search", "refine")
 _RATE = Interval(0)
@@ -37,6 +38,7 @@ class Grid:
     tasks: list[str]
     axes: dict[str, Axis]
     sampled: SearchKeys | None = None
+    refined: RefineKeys | None = None
 
     def search(self, task: str) -> Search:
         assert self.sampled is not None
@@ -59,14 +61,32 @@ class Grid:
             return self.sampled.trials
         return math.prod(axis.count() for axis in self.axes.values())
 
-    def block(self, task: str) -> Block:
+    def block(self, task: str, defaults: Params) -> Block:
         axes = {name: axis.values() for name, axis in self.axes.items()}
-        return Block(task=task, optimizer=self.optimizer, axes=axes)
+        refine = begin(self.refined, axes, defaults) if self.refined else None
+        return Block(task=task, optimizer=self.optimizer, axes=axes, refine=refine)
+
+    def can_refine(self) -> bool:
+        """Only a range has an even spacing, which is what says how much a cell stands for."""
+        rates = [self.axes.get(name) for name in RATES]
+        return not self.sampled and all(isinstance(r, Range) and (r.num or 0) > 2 for r in rates)
+
+
+def read_refine(content: Any, where: str) -> RefineKeys | None:
+    if isinstance(content, str | bool):
+        return RefineKeys() if typed(content, bool, where) else None
+    return validated(RefineKeys, content, where)
 
 
 def read_optimizer(
-    label: str, content: Any, shared: dict[str, Any], tasks: list[str], catalog: Catalog
+    label: str,
+    content: Any,
+    shared: dict[str, Any],
+    tasks: list[str],
+    catalog: Catalog,
+    refine: RefineKeys | None = None,
 ) -> tuple[Method, list[Grid]]:
+    """`shared` and `refine` are the study's own, for the blocks that say nothing else."""
     where = f"optimizers.{label}"
     if isinstance(content, list):
         blocks = {f"{where}[{i}]": mapping(b, f"{where}[{i}]") for i, b in enumerate(content)}
@@ -92,6 +112,8 @@ def read_optimizer(
         sampled = None
         if "search" in block:
             sampled = validated(SearchKeys, block.pop("search"), f"{place}.search")
+        asked = "refine" in block
+        refined = read_refine(block.pop("refine"), f"{place}.refine") if asked else refine
         for name in sorted(block.keys() - defaults.keys()):
             raise InputError(f"{place}.{name}: {unknown('key', name, [*defaults, *RESERVED])}")
         axes: dict[str, Axis] = {}
@@ -102,10 +124,26 @@ def read_optimizer(
                 axes[name] = _axis(shared[name], name, description, label, f"grid.{name}")
             else:
                 axes[name] = Listed([default])
-        grids.append(Grid(label, own_tasks, axes, sampled))
+        grid = Grid(label, own_tasks, axes, sampled)
+        if asked and refined and not grid.can_refine():
+            raise InputError(
+                f"{place}.refine: needs a grid whose gamma and lambda are both ranges of three "
+                "values or more, such as {log: [1e-4, 1e2], num: 33}"
+            )
+        grids.append(replace(grid, refined=refined) if grid.can_refine() else grid)
+    _check_refined(grids, where)
     use = getattr(uses[0], "__name__", uses[0])
     sampling = _sampling(grids, where)
     return Method(use=use, code=description.code, defaults=defaults, sampling=sampling), grids
+
+
+def _check_refined(grids: list[Grid], where: str) -> None:
+    for task in dict.fromkeys(task for grid in grids if grid.refined for task in grid.tasks):
+        if sum(task in grid.tasks for grid in grids) > 1:
+            raise InputError(
+                f"{where}: a refined grid must be the only block for the task {task!r}; give the "
+                "others their own label, or write `refine: false` in each"
+            )
 
 
 def _sampling(grids: list[Grid], where: str) -> str:

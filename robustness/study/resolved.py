@@ -11,6 +11,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 Params = dict[str, Any]
+RATES = ("gamma", "lambda")
+REFINE = "refine"
+"""The `sampler` of a trial that the refinement of a grid asked for."""
+EVEN_SAMPLERS = ("sobol", "random")
+"""The samplers that never look at a score. Any other crowds its trials where scores are good."""
 
 
 def canonical(value: Any) -> str:
@@ -78,19 +83,48 @@ class Method(Record):
     """A digest of how its searches propose cells. Empty for grids."""
 
 
+class Refinement(Record):
+    """Which cells of a fine grid are trained. The others are inferred from them."""
+
+    stride: int
+    good: float
+    """The quality whose border it follows."""
+    reference: list[str] | None = None
+    """The optimizers that set s*; all of them if None."""
+    chosen: list[int]
+    """The cells chosen so far, by their places in the full grid."""
+    settled: bool = False
+    """Whether the last round is over."""
+
+
 class Block(Record):
-    """A full grid for one task and optimizer. `axes` lists every hyperparameter, fixed or not."""
+    """A grid for one task and optimizer. `axes` lists every hyperparameter, fixed or not."""
 
     task: str
     optimizer: str
     axes: dict[str, list[Any]]
+    refine: Refinement | None = None
 
     def count(self) -> int:
+        return len(self.refine.chosen) if self.refine else self.full_count()
+
+    def full_count(self) -> int:
         return math.prod(map(len, self.axes.values()))
 
     def cells(self) -> Iterator[Params]:
+        """Those that are to be trained."""
+        if not self.refine:
+            return self.full_grid()
+        chosen = set(self.refine.chosen)
+        return (cell for place, cell in enumerate(self.full_grid()) if place in chosen)
+
+    def full_grid(self) -> Iterator[Params]:
         for values in itertools.product(*self.axes.values()):
             yield dict(zip(self.axes, values, strict=True))
+
+    def with_refinement(self, **update: Any) -> "Block":
+        refine = self.refine and self.refine.model_copy(update=update)
+        return self.model_copy(update={"refine": refine})
 
 
 class Span(Record):
@@ -171,7 +205,7 @@ class Study(Record):
         return list({canonical(cell): cell for b in blocks for cell in b.cells()}.values())
 
     def sizes(self) -> dict[tuple[str, str], int]:
-        """How many trials are planned for each task and optimizer."""
+        """How many trials are planned for each task and optimizer; so far, where it refines."""
         cells = {(s.task, s.optimizer): s.trials for s in self.searches}
         for pair in self.pairs():
             blocks = [block for block in self.blocks if (block.task, block.optimizer) == pair]
@@ -194,8 +228,10 @@ class Study(Record):
 
     def trials(self) -> Iterator[Trial]:
         """Every trial of the grids, once."""
+        refined = {(block.task, block.optimizer) for block in self.blocks if block.refine}
         for task, optimizer in self.pairs():
             lineage = self.lineage(task, optimizer)
+            sampler = REFINE if (task, optimizer) in refined else None
             for cell in self.cells(task, optimizer):
                 for seed in self.seeds:
-                    yield Trial(trial_id(lineage, cell, seed), task, optimizer, seed, cell)
+                    yield Trial(trial_id(lineage, cell, seed), task, optimizer, seed, cell, sampler)

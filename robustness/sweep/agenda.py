@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from robustness.store import Store
+from robustness.store.publishing import record
 from robustness.study.resolved import Result, Study, Trial
 from robustness.sweep.search import Searching
+
+if TYPE_CHECKING:
+    from robustness.sweep.refine import Refining
 
 
 class Planner(Protocol):
@@ -25,15 +29,48 @@ class Agenda:
     def __init__(self, study: Study, store: Store, trials: pa.Table) -> None:
         self.study = study
         """This run's plan, which grows where a grid is refined."""
+        self._store = store
+        refined = dict.fromkeys(block.task for block in study.blocks if block.refine)
         finished = trials.filter(pc.field("status") != "failed")
         done = set(finished["trial_id"].to_pylist())
-        self.first = [trial for trial in study.trials() if trial.trial_id not in done]
+        self.first = [
+            trial
+            for trial in study.trials()
+            if trial.trial_id not in done and trial.task not in refined
+        ]
         """The trials that wait for no result."""
         self._planners: dict[str, Planner] = {}
         self._awaited: Counter[Planner] = Counter()
         for search in study.searches:
             for seed in study.seeds:
                 self.first += self._round(Searching(study, search, seed, finished))
+        self._refiners: dict[str, Refining] = {}
+        if refined:
+            # It judges results as a report does, which other runs need not load.
+            from robustness.sweep import refine
+
+            for task in refined:
+                planner = refine.Refining(study, task, store.study.optimizers, finished)
+                self._refiners[task] = planner
+                self.first += self._round(planner)
+            self._update_plan()
+            # A run that has nothing left to train would not save the rounds that it replayed.
+            record(store)
+
+    def _update_plan(self) -> None:
+        """The store's plan may hold more than this run's, so only our own blocks are replaced."""
+        grown = {
+            (block.task, block.optimizer): block
+            for planner in self._refiners.values()
+            for block in planner.blocks
+            if block.refine
+        }
+
+        def updated(study: Study) -> Study:
+            blocks = [grown.get((block.task, block.optimizer), block) for block in study.blocks]
+            return study.model_copy(update={"blocks": blocks})
+
+        self.study, self._store.manifest.study = updated(self.study), updated(self._store.study)
 
     def _round(self, planner: Planner) -> list[Trial]:
         trials = planner.propose()
@@ -50,4 +87,5 @@ class Agenda:
                 self._awaited[planner] -= 1
                 if not self._awaited[planner]:
                     more += self._round(planner)
+                    self._update_plan()
         return more

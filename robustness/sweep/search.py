@@ -17,7 +17,8 @@ class Searching:
 
     TPE searches anew for each seed, a batch at a time, and a batch follows from the results of
     the batches before it and nothing else. So a resumed search proposes what an undisturbed one
-    does. Sobol and random points depend on no result; all seeds share them.
+    does, and one with a failed trial waits at that batch for the retry. Sobol and random points
+    depend on no result; all seeds share them.
     """
 
     def __init__(self, study: Study, search: Search, seed: int, finished: pa.Table) -> None:
@@ -30,19 +31,25 @@ class Searching:
         self._history: dict[int, tuple[Params, float | None]] = {
             row["suggestion"]: (json.loads(row["params"]), row["score"]) for row in rows
         }
-        self._failed: set[int] = set()
+        self._failed = False
+        # A fixed setting would use up one of Sobol's dimensions, of which the first are the best.
+        self._free = {
+            name: axis
+            for name, axis in search.space.items()
+            if isinstance(axis, Span) or len(axis) > 1
+        }
 
     def note(self, trial: Trial, result: Result) -> None:
         assert trial.suggestion is not None
         if result.status == "failed":
-            self._failed.add(trial.suggestion)
+            self._failed = True
         else:
             self._history[trial.suggestion] = (trial.params, result.score)
 
     def propose(self) -> list[Trial]:
         search = self._search
-        tried = self._history.keys() | self._failed
-        if not (missing := [number for number in range(search.trials) if number not in tried]):
+        missing = [number for number in range(search.trials) if number not in self._history]
+        if self._failed or not missing:
             return []
         first, count = 0, search.trials
         if search.sampler == "tpe":
@@ -66,8 +73,17 @@ class Searching:
     def _ask(self, first: int, count: int) -> list[Params]:
         import optuna
 
+        verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        space = {name: _distribution(axis) for name, axis in self._search.space.items()}
+        try:
+            return self._suggestions(first, count)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+
+    def _suggestions(self, first: int, count: int) -> list[Params]:
+        import optuna
+
+        space = {name: _distribution(axis) for name, axis in self._free.items()}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
             study = optuna.create_study(sampler=self._sampler(first), direction="maximize")
@@ -100,7 +116,7 @@ class Searching:
     def _point(self, cell: Params) -> Params:
         return {
             name: cell[name] if isinstance(axis, Span) else axis.index(cell[name])
-            for name, axis in self._search.space.items()
+            for name, axis in self._free.items()
         }
 
     def _cell(self, point: Params) -> Params:
@@ -109,7 +125,7 @@ class Searching:
             if isinstance(axis, Span):
                 cell[name] = point[name] if axis.whole else rounded(point[name])
             else:
-                cell[name] = axis[point[name]]
+                cell[name] = axis[point.get(name, 0)]
         return cell
 
 

@@ -79,6 +79,7 @@ function describe(task, optimizer, cell) {
   const quality = unpack(optimizer, "quality", Float32Array)[cell] ?? NaN;
   const mean = unpack(optimizer, "means", Float32Array)[cell];
   line(`mean ${task.metric} ${format(mean)}, quality ${format(quality)}`);
+  if (unpack(optimizer, "inferred", Uint8Array)[cell]) line("Inferred from the nearest trained cell.");
   const states = unpack(optimizer, "states", Uint8Array);
   const scores = unpack(optimizer, "scores", Float32Array);
   const trials = task.seeds

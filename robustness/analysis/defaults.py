@@ -1,0 +1,51 @@
+"""Which cell stands for an optimizer that nobody has tuned."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis.landscape import Grid
+from robustness.study.resolved import RATES, Params, canonical
+
+
+def plain(value: Any) -> float | str:
+    """1 and 1.0 are one setting; whatever is no number is a label."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value):
+        return float(value)
+    return value if isinstance(value, str) else canonical(value)
+
+
+def default_cell(grid: Grid, defaults: Params) -> int | None:
+    """The trained cell at the default rates, and at the default of all else that is swept.
+
+    A setting that the study fixes for every cell, such as `order`, is part of the method as it is
+    studied, not of its tuning. `departures` names those, for the report to say.
+    """
+    named = {name for name, value in defaults.items() if value is not None}
+    rates = named & set(RATES)
+    if grid.adaptive or not named & set(grid.cells) or not rates <= set(grid.cells):
+        return None
+    # Without the two rates, nothing tells a step size from a setting.
+    needed = rates | set(grid.axes) if rates else set(grid.cells)
+    match = ~grid.inferred
+    for name in defaults.keys() & needed:
+        match &= _is(grid.cells[name], defaults[name])
+    return int(match.argmax()) if match.sum() == 1 else None
+
+
+def departures(grid: Grid, defaults: Params) -> list[str]:
+    """The hyperparameters of the default cell that are not at their defaults."""
+    if grid.default is None:
+        return []
+    shared = [name for name in grid.cells if name in defaults]
+    return [name for name in shared if not _is(grid.cells[name], defaults[name])[grid.default]]
+
+
+def _is(values: pd.Series, wanted: Any) -> np.ndarray:
+    if wanted is None:
+        return (values.isna() | (values == "none")).to_numpy()
+    if isinstance(setting := plain(wanted), float):
+        return np.isclose(pd.to_numeric(values, errors="coerce"), setting, rtol=1e-9, atol=0)
+    return (values == setting).to_numpy()

@@ -1,0 +1,85 @@
+"""Where a newcomer stands against each other optimizer."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robustness.analysis import area, measures, verdicts
+from robustness.analysis.intervals import UNKNOWN, Estimate
+from robustness.analysis.landscape import Grid
+from robustness.analysis.quality import Contest
+
+MEASURES = ["good_area", "good_share", "mean_regret", "best_heldout"]
+COLUMNS = [
+    "task",
+    "newcomer",
+    "other",
+    "seeds",
+    *(name + side for name in MEASURES for side in ("", "_lo", "_hi")),
+    "region",
+    "peak",
+]
+UNCLEAR = "unclear"
+
+
+def standings(
+    contest: Contest,
+    newcomer: str,
+    order: list[str],
+    differences: list[dict[str, Any]],
+    good: float,
+) -> list[dict[str, Any]]:
+    """A row for each other optimizer: the newcomer's measures less theirs, and what that shows.
+
+    `region` and `peak` are the tests of the claims `wider` and `beats-tiada`.
+    """
+    found = {}
+    for one in differences:
+        value, lo, hi = (one[f"difference{side}"] for side in ("", "_lo", "_hi"))
+        found[one["optimizer"], one["other"], one["measure"]] = Estimate(value, lo, hi)
+        found[one["other"], one["optimizer"], one["measure"]] = Estimate(0 - value, 0 - hi, 0 - lo)
+    rows = []
+    for other in order if newcomer in contest.landscapes else ():
+        if other == newcomer:
+            continue
+        row: dict[str, Any] = {"task": contest.name, "newcomer": newcomer, "other": other}
+        row["seeds"] = int(contest.common_seeds(newcomer, other).sum())
+        for name in MEASURES:
+            row |= found.get((newcomer, other, name), UNKNOWN).columns(name)
+        rivals = {other: [other]}
+        region = _reading(verdicts.wider(contest, newcomer, rivals, good), "wider", "narrower")
+        peak = _reading(verdicts.beats(contest, newcomer, rivals), "better", "worse")
+        rows.append(row | {"region": region, "peak": peak})
+    return rows
+
+
+def _reading(outcome: verdicts.Outcome, supported: str, refuted: str) -> str:
+    if not outcome.figures:
+        return ""
+    word = {"supported": supported, "refuted": refuted}.get(outcome.verdict, UNCLEAR)
+    return f"{word} in this window" if outcome.scope else word
+
+
+def cell_differences(
+    contest: Contest, newcomer: str, other: str, good: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cells of each at the rates that both have, and the newcomer's quality less the other's.
+
+    Each is taken at the β of its largest good region, and each cell on the seeds that both have.
+    """
+    seeds = contest.common_seeds(newcomer, other)
+    sides, qualities = [], []
+    for name in (newcomer, other):
+        graded, boxes = contest.graded(name, seeds), contest.plane.boxes[name]
+        cells = np.flatnonzero(boxes.slices == area.outline(graded, boxes, good).slice)
+        sides.append(_by_point(graded.landscape.grid, cells, contest.plane.axes))
+        qualities.append(graded.quality)
+    own, theirs = pd.concat(sides, axis=1, join="inner").to_numpy(int).T
+    return own, theirs, measures.mean(qualities[0][own] - qualities[1][theirs])
+
+
+def _by_point(grid: Grid, cells: np.ndarray, axes: list[str]) -> pd.Series:
+    # The rates of an inferred cell may differ from a planned one's in their last digit.
+    points = grid.cells[axes].iloc[cells].to_numpy()
+    return pd.Series(cells, [" ".join(f"{value:.9g}" for value in point) for point in points])

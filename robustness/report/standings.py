@@ -1,0 +1,111 @@
+"""A newcomer's place among the rest: in words, as a table and as heatmaps of the differences."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.colors import Normalize
+
+from robustness.analysis import measures, summary
+from robustness.analysis.findings import Findings
+from robustness.analysis.newcomers import cell_differences
+from robustness.analysis.quality import Contest
+from robustness.analysis.wording import NOTHING, describe_cell, listing, number
+from robustness.report import heatmaps, panels
+from robustness.report.plate import Drawing, wrap
+from robustness.report.tables import HEADINGS, Entry, entry, filled
+
+KEY = (
+    "Each figure is the newcomer's less the other's, on their common seeds, with its 95% interval; "
+    "a lower regret is better. A region is wider or narrower only beyond both the noise of the "
+    "seeds and the grid's own error. The peak is the held-out best."
+)
+
+
+def place(findings: Findings, task: str, newcomer: str) -> str:
+    contest, rows = findings.contests.main[task], findings.rows(task)
+    own, ranked = rows[rows["optimizer"] == newcomer], rows.dropna(subset="rank")
+    if not own["trials"].any():
+        return f"{task}: {newcomer} has no result."
+    if not contest.trained:
+        doubt = " beyond doubt" if contest.anchors().improves else ""
+        setters = listing(contest.reference or ["no optimizer"])
+        return f"{task}: {newcomer} is not ranked, since nothing trained{doubt} under {setters}."
+    if pd.isna(rank := own["rank"].item()):
+        return (
+            f"{task}: {newcomer} is not ranked, since it has no even sample of the common window."
+        )
+    text = f"{task}: {newcomer} ranks {rank} of {len(ranked)}"
+    text += f" by {HEADINGS[summary.ranked_by(ranked)]}, then mean regret"
+    if tied := [n for n in ranked["optimizer"][ranked["rank"] == rank] if n != newcomer]:
+        text += f", level with {listing(tied)}"
+    text += " (provisional, since trials are still to run)." if rows["unrun"].any() else "."
+    best, mark = own["best_heldout"].item(), own["s_star"].item()
+    if newcomer not in contest.reference and contest.scale.sign * (best - mark) > 0:
+        text += (
+            f" Its held-out best, {number(best, 4)}, is beyond the s* of the others, "
+            f"{number(mark, 4)}, so its quality is capped at 1 there."
+        )
+    return text
+
+
+def table(findings: Findings, task: str, newcomer: str) -> tuple[list[str], list[list[Entry]]]:
+    """The headings, and a row for each optimizer that the newcomer can be set against."""
+    rows = findings.comparison
+    rows = rows[(rows["task"] == task) & (rows["newcomer"] == newcomer)]
+    size = summary.ranked_by(rows.dropna(subset="good_share"))
+    names = filled(rows, [size, "mean_regret", "best_heldout"])
+    words = [name for name in ("region", "peak") if rows[name].any()]
+    log = findings.contests.main[task].scale.metric.log
+    headings = HEADINGS | ({"best_heldout": "best, held out (decades)"} if log else {})
+    lines = [
+        [
+            Entry(row["other"], ""),
+            *(_signed(entry(row, name), row[name]) for name in names),
+            *(Entry(row[name] or NOTHING, "") for name in words),
+        ]
+        for row in rows.to_dict("records")
+    ]
+    return ["against", *(headings[name] for name in names), *words], lines if names else []
+
+
+def _signed(text: Entry, value: float) -> Entry:
+    return text._replace(value=f"+{text.value}") if value > 0 else text
+
+
+def differences(contest: Contest, newcomer: str, title: str, good: float) -> Drawing | None:
+    boxes, shown = contest.plane.boxes, []
+    for other in boxes if contest.trained and newcomer in boxes else ():
+        if other != newcomer and (panel := _panel(contest, newcomer, other, good)):
+            shown.append(panel)
+    if not shown:
+        return None
+    label = f"quality of {wrap(newcomer, 18, 1)}\nless the other's"
+    palette = sns.color_palette("PuOr", as_cmap=True)
+    colouring = heatmaps.Colouring({}, palette, Normalize(-1, 1), label)
+    figure, places = heatmaps.heatmap(contest, shown, colouring, good, title)
+    caption = (
+        f"Purple where {newcomer} does better at the same rates, orange where it does worse; each "
+        "is taken at the β of its largest good region. A step size means different things to "
+        "different optimizers, so one region that lies elsewhere shows as both colours."
+    )
+    return Drawing(figure, f"{newcomer} less each other optimizer", caption, places)
+
+
+def _panel(contest: Contest, newcomer: str, other: str, good: float) -> panels.Panel | None:
+    own, theirs, lead = cell_differences(contest, newcomer, other, good)
+    if np.isnan(lead).all():
+        return None
+    axes, labels = contest.plane.axes, []
+    for name, cell in [(newcomer, own[0]), (other, theirs[0])]:
+        grid = contest.landscapes[name].grid
+        setting = describe_cell(grid, cell, [axis for axis in grid.axes if axis not in axes])
+        labels.append(f"{name} ({setting})" if setting else name)
+    rival = contest.graded(other)
+    panel = panels.lattice(contest.landscapes[newcomer].grid, newcomer, "", axes, own)
+    at = pd.Index(own).get_indexer(panel.cells.ravel()).reshape(panel.cells.shape)
+    region = measures.good_region(rival.quality, good)[theirs]
+    inferred = rival.landscape.grid.inferred[theirs]
+    versus = panels.Versus(labels[0], lead[at], region[at], inferred[at])
+    return replace(panel, setting=f"less {labels[1]}", versus=versus)

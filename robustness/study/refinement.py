@@ -1,0 +1,47 @@
+"""Where the refinement of a fine grid starts, and by which steps it goes on."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from robustness.study.descriptions import StrictModel
+from robustness.study.resolved import RATES, Params, Refinement
+
+_COARSE_STEPS = 8
+
+
+class RefineKeys(StrictModel):
+    stride: Annotated[int, Field(ge=2)] | None = None
+    """Every so many values of each rate are trained first."""
+    good: Annotated[float, Field(gt=0, le=1)] = 0.9
+
+
+def begin(keys: RefineKeys, axes: dict[str, list[Any]], defaults: Params) -> Refinement:
+    """The coarse cells, and those at the default rates, which a claim needs."""
+    steps = min(len(axes[name]) for name in RATES) - 1
+    stride = keys.stride or 2 ** max(1, round(math.log2(max(steps, 1) / _COARSE_STEPS)))
+    coarse, default = [], []
+    for name, values in axes.items():
+        everything = list(range(len(values)))
+        coarse.append(every(stride, len(values)) if name in RATES else everything)
+        default.append(
+            [at for at in everything if name not in RATES or values[at] == defaults[name]]
+        )
+    chosen = np.zeros([len(values) for values in axes.values()], bool)
+    chosen[np.ix_(*coarse)] = chosen[np.ix_(*default)] = True
+    return Refinement(stride=stride, good=keys.good, chosen=np.flatnonzero(chosen).tolist())
+
+
+def every(stride: int, count: int) -> list[int]:
+    """Every `stride`-th place of an axis, and always its last."""
+    return sorted({*range(0, count, stride), count - 1})
+
+
+def strides(first: int) -> list[int]:
+    """From `first` down to 1. Each divides the one before, so no trained cell goes to waste."""
+    found = [first]
+    while (last := found[-1]) > 1:
+        found.append(last // next(factor for factor in range(2, last + 1) if last % factor == 0))
+    return found
