@@ -120,7 +120,7 @@ def joined_ray(address: str) -> Iterator[None]:
         # A job's driver and workers already share the code that was submitted.
         if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
             staging = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            runtime_env = {"py_modules": [str(copy) for copy in copy_packages(staging)]}
+            runtime_env = {"py_modules": copy_packages(staging)}
         stack.callback(ray.shutdown)
         try:
             if address != "auto":

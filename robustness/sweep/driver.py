@@ -30,6 +30,7 @@ from robustness.training.sizing import Sizing
 
 logger = logging.getLogger(__name__)
 
+_COUNT_EVERY_SECONDS = 10
 _PUBLISH_EVERY_SECONDS = 30
 # Publishing rewrites the whole trials table, so a large one is published less often.
 _MOST_TIME_PUBLISHING = 0.02
@@ -98,10 +99,10 @@ class _Driver:
     ) -> None:
         self._store, self._agenda, self._sizes = store, agenda, sizes
         self._booking, self._display = booking, display
-        store.manifest.workers = nodes.capacity(booking)
+        store.manifest.workers = max(nodes.capacity(booking), 1)
         self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))
         self._crashes: Counter[tuple[str, int, float]] = Counter()
-        self._next_publishing = self._next_showing = 0.0
+        self._next_publishing = self._next_showing = self._next_count = 0.0
         self._unpublished = False
         self._fatal: str | None = None
         self._queue: deque[list[Trial]] = deque()
@@ -186,9 +187,12 @@ class _Driver:
                 "safe; run the same command again once the store can be written"
             )
         manifest, now = self._store.manifest, time.monotonic()
+        if now >= self._next_count:
+            if not (workers := nodes.capacity(self._booking)):
+                self._display.say(f"Waiting for a node with {self._booking}")
+            manifest.workers, self._next_count = max(workers, 1), now + _COUNT_EVERY_SECONDS
         if self._unpublished and now >= self._next_publishing:
             try:
-                manifest.workers = nodes.capacity(self._booking)
                 record(self._store)
                 self._unpublished = False
             except OSError as error:

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 SUBMISSION = "submission.pickle"
 _MARK = shipping.DISTRIBUTION
+_CHATTY = (
+    "ray.dashboard.modules.dashboard_sdk",
+    "ray.dashboard.modules.job.sdk",
+    "ray._private.runtime_env.packaging",
+)
 
 
 @dataclass(frozen=True)
@@ -60,8 +65,8 @@ class Service:
         self._address = address
         # Ray's client prefers these variables to the address that it is given.
         with self._explained(), environment({"RAY_API_SERVER_ADDRESS": address}):
-            logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
-            logging.getLogger("ray._private.runtime_env.packaging").setLevel(logging.WARNING)
+            for name in _CHATTY:
+                logging.getLogger(name).setLevel(logging.WARNING)
             self._client = JobSubmissionClient(address)
 
     @contextmanager
@@ -73,7 +78,8 @@ class Service:
         except AuthenticationError:
             raise InputError(
                 f"the cluster at {self._address} refused the token, or was sent none. Set "
-                "RAY_AUTH_TOKEN to the cluster's token, or put it in ~/.ray/auth_token"
+                "RAY_AUTH_TOKEN to the cluster's token, or put it in ~/.ray/auth_token. "
+                "For a cluster that has no token, set RAY_AUTH_MODE=disabled"
             ) from None
         except OSError as error:
             raise RunError(
@@ -91,12 +97,11 @@ class Service:
         stem = re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:40] or "study"
         job = f"{stem}-{secrets.token_hex(3)}"
         with tempfile.TemporaryDirectory() as staging, self._explained():
-            _stage(Path(staging), submission)
             self._client.submit_job(
                 entrypoint=f"exec {shlex.quote(python)} -m robustness run-submitted",
                 submission_id=job,
                 runtime_env={
-                    "working_dir": staging,
+                    **_staged(Path(staging), submission),
                     # Jobs would kill a stopped driver after 3 s, perhaps before it has published.
                     "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": "60", "PYTHONUNBUFFERED": "1"},
                 },
@@ -152,15 +157,22 @@ class Service:
         return job
 
 
-def _stage(folder: Path, submission: Submission) -> None:
-    shipping.copy_packages(folder)
+def _staged(staging: Path, submission: Submission) -> dict[str, Any]:
+    """The package is kept out of the working folder, which each node deletes and unpacks anew.
+
+    Nodes on one machine share that folder, so modules would vanish under the driver.
+    """
+    (folder := staging / "job").mkdir()
     shipping.copy_record(folder)
     (folder / SUBMISSION).write_bytes(pickle.dumps(submission))
+    return {"working_dir": str(folder), "py_modules": shipping.copy_packages(staging)}
 
 
 def received() -> Submission:
     """On the cluster: the submission in the job's working folder."""
     submission: Submission = pickle.loads(Path(SUBMISSION).read_bytes())
+    # Another node on this machine would delete that folder under us.
+    os.chdir(tempfile.gettempdir())
     for name, value in submission.endpoints.items():
         os.environ.setdefault(name, value)
     submission.loaded.check_code()

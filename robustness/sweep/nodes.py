@@ -21,6 +21,9 @@ class Booking(NamedTuple):
     cpus: int
     gpus: float
 
+    def __str__(self) -> str:
+        return f"{self.cpus} CPU and {self.gpus:g} GPU"
+
     def fits(self, resources: Mapping[str, float]) -> int:
         """How many packs a node with these resources runs at once."""
         count = int(resources.get("CPU", 0) // self.cpus)
@@ -53,20 +56,17 @@ def book(resources: Resources, local: bool, say: Callable[[str], None]) -> Booki
     if offered is not None and not any(booking.fits(kind) for kind in kinds):
         cpus, cards = (max(kind.get(name, 0) for kind in kinds) for name in ("CPU", "GPU"))
         raise InputError(
-            f"resources: a pack asks for {booking.cpus} CPU and {booking.gpus:g} GPU, but no node "
-            f"has more than {cpus:g} CPU or {cards:g} GPU, and no autoscaler offers one; "
-            "lower cpus_per_pack or gpus_per_pack"
+            f"resources: a pack asks for {booking}, but no node has more than {cpus:g} CPU or "
+            f"{cards:g} GPU, and no autoscaler offers one; lower cpus_per_pack or gpus_per_pack"
         )
-    if not any(booking.fits(node["Resources"]) for node in _nodes()):
-        say(
-            f"Waiting for the autoscaler to add a node with {booking.cpus} CPU "
-            f"and {booking.gpus:g} GPU"
-        )
+    if not capacity(booking):
+        say(f"Waiting for the autoscaler to add a node with {booking}")
     return booking
 
 
 def capacity(booking: Booking) -> int:
-    return max(sum(booking.fits(node["Resources"]) for node in _nodes()), 1)
+    """How many packs the nodes that are there now run at once."""
+    return sum(booking.fits(node["Resources"]) for node in _nodes())
 
 
 class StoreAccess(NamedTuple):

@@ -8,12 +8,12 @@ from pathlib import Path
 DISTRIBUTION = "minimax-robustness"
 
 
-def copy_packages(folder: Path) -> list[Path]:
+def copy_packages(folder: Path) -> list[str]:
     copies = []
     for package in ("robustness", "robustness_workloads"):
         spec = importlib.util.find_spec(package)
         assert spec is not None and spec.origin is not None
-        copies.append(folder / package)
+        copies.append(str(folder / package))
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(spec.origin).parent, copies[-1], ignore=ignored)
     return copies

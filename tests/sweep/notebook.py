@@ -1,0 +1,52 @@
+"""A researcher's script: it imports Ray itself, defines its optimizers, and runs twice."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import ray
+
+import robustness
+from robustness.sweep import tuner
+
+folder = Path(sys.argv[1])
+
+
+class Plain(robustness.Optimizer):
+    defaults = {"gamma": 0.01, "lambda": 0.01}
+
+    def step(self, problem, x, y, state, hp, t):
+        gx, gy = problem.grads(x, y)
+        return x - hp["gamma"] * gx, y + hp["lambda"] * gy, state
+
+
+class Flaky(Plain):
+    def step(self, problem, x, y, state, hp, t):
+        if os.path.exists("broken"):  # noqa: PTH110
+            raise ValueError("not today")
+        return super().step(problem, x, y, state, hp, t)
+
+
+def run(gammas, name):
+    study = json.loads((folder / "study.json").read_text())
+    study["grid"]["gamma"] = gammas
+    study["optimizers"] |= {"plain": {"use": Plain}, "flaky": {"use": Flaky}}
+    outcome = robustness.run(study, "store", report=False)
+    robustness.load_trials("store").to_parquet(folder / name)
+    return outcome
+
+
+def state():
+    return dict(os.environ), signal.getsignal(signal.SIGTERM), sys.stdout, ray.is_initialized()
+
+
+Path("broken").touch()
+assert not run([0.01, 0.02], "first.parquet").complete
+Path("broken").unlink()
+before = state()
+# The second run's three packs then need more than one Tuner.
+tuner._PACKS_PER_TUNER = 3
+assert run([0.01, 0.015, 0.02], "second.parquet").complete
+assert state() == before

@@ -1,0 +1,194 @@
+"""Runs and jobs on one shared cluster: a head, and worker nodes with logical GPUs."""
+
+import os
+import re
+import shutil
+import signal
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import yaml
+from store.buckets import SECRET, served_bucket
+from sweep.clusters import Cluster
+from sweep.processes import ROBUSTNESS, finished, until
+from sweep.studies import GatedStudy
+
+from robustness import load_trials
+
+FAULTY = """
+import os
+from robustness import Optimizer
+
+class Raises(Optimizer):
+    defaults = {"gamma": 0.01, "lambda": 0.01}
+
+    def step(self, problem, x, y, state, hp, t):
+        raise ZeroDivisionError("my slip")
+
+class Misshapen(Raises):
+    def step(self, problem, x, y, state, hp, t):
+        return x.repeat(2), y, state
+
+class Dies(Raises):
+    def step(self, problem, x, y, state, hp, t):
+        os._exit(1)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))
+    try:
+        with Cluster(folder) as cluster:
+            importing = [cluster.python, "-c", "import robustness"]
+            assert "ModuleNotFoundError" in finished(importing, cluster.environment, folder)[1]
+            cluster.start_head()
+            cluster.node = cluster.start_node()
+            yield cluster
+        assert not cluster.watch.lines("blocked")
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def study_of(cluster, tmp_path):
+    """The nodes cannot see the study's folder, so its plug-in has to be sent to them."""
+    return lambda packs, **resources: GatedStudy(
+        tmp_path, packs, cluster.hidden / tmp_path.name, **resources
+    )
+
+
+def test_nodes_join_and_die_and_no_gpu_is_overbooked(cluster, study_of):
+    study = study_of(packs=4, gpus_per_pack=0.5)
+    study.hold(4)
+    with cluster.run(study) as run:
+        run.until(lambda: len(study.arrivals(4)) >= 2)
+        with cluster.start_node() as second:
+            run.until(lambda: len(study.arrivals(4)) == 4)
+            # The first node has CPUs for a third pack, and had time to start one.
+            booked = Counter((entry["node"], *entry["gpus"]) for entry in study.arrivals(4))
+            assert list(booked.values()) == [2, 2] and all(len(key) == 2 for key in booked)
+            pids = {entry["pid"] for entry in study.arrivals(4)}
+            assert len(pids & set(second.family())) == 2
+        os.kill(min(pids & set(cluster.node.family())), signal.SIGKILL)
+        study.hold(None)
+        assert run.wait() == 0, run.said()
+    study.assert_undisturbed()
+    # Three packs took the step that they were killed in again, and no earlier one.
+    assert (len(study.arrivals(3)), len(study.arrivals(4))) == (4, 7)
+
+
+def test_a_full_disk_stops_a_run_and_an_outage_is_sat_out(cluster, study_of):
+    study = study_of(packs=1)
+    full = cluster.watch.folder / "disk-full"
+    study.hold(4)
+    with cluster.run(study, "--set", "resources.store_patience_seconds=1") as run:
+        run.until(lambda: study.arrivals(4))
+        full.touch()
+        try:
+            study.hold(None)
+            assert run.wait() == 1, run.said()
+        finally:
+            full.unlink()
+        assert "No space left on device" in run.said() and "Traceback" not in run.said()
+    assert load_trials(study.out).empty
+
+    study.hold(6)
+    with cluster.run(study) as run:
+        run.until(lambda: len(study.arrivals(6)) == 2)
+        away = study.out.rename(study.out.with_name("away"))
+        study.hold(None)
+        log = Path(re.search(r"Ray's log: (.*)", run.said())[1])
+        run.until(lambda: "out of reach" in log.read_text())
+        assert not study.out.exists()
+        away.rename(study.out)
+        assert run.wait() == 0, run.said()
+    study.assert_undisturbed()
+
+
+def test_what_the_cluster_cannot_do_is_refused_before_training(cluster, study_of):
+    study = study_of(packs=1)
+    with cluster.run(study, "--set", "resources.cpus_per_pack=4") as run:
+        assert run.wait() == 2, run.said()
+        assert "no node has more than 3 CPU or 1 GPU" in run.said()
+    # One path that is another folder for each process, as it is for machines with no shared disk.
+    study.out = Path("/proc/self/cwd/store")
+    with cluster.run(study, cwd=study.folder) as run:
+        assert run.wait() == 2, run.said()
+        assert "the node 127.0.0.1 cannot use the store" in run.said()
+    assert not study.arrivals(1)
+
+
+def test_faulty_plug_ins_fail_their_own_trials_only(cluster, study_of, cli):
+    study = study_of(packs=1, gpus_per_pack=0.5)
+    (study.folder / "faulty.py").write_text(FAULTY)
+    content = yaml.safe_load(study.file.read_text())
+    names = ["Raises", "Misshapen", "Dies"]
+    content["optimizers"] |= {name: {"use": f"faulty.py:{name}"} for name in names}
+    study.file.write_text(yaml.safe_dump(content))
+    with cluster.run(study) as run:
+        assert run.wait() == 1, run.said()
+    trials = load_trials(study.out)
+    assert Counter(zip(trials["optimizer"], trials["status"], strict=True)) == {
+        ("gated", "ok"): 4,
+        **{(name, "failed"): 4 for name in names},
+    }
+    status, said = cli("status", study.out)
+    assert status == 0 and "4 trials done (0 of them diverged), 12 failed, 0 left" in said
+    assert "with Raises: ZeroDivisionError: my slip (faulty.py, line 9" in said
+    assert re.search("with Misshapen: .*shape", said)
+    assert "with Dies: its worker kept dying" in said
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    with served_bucket(monkeypatch) as served:
+        yield served
+
+
+def test_a_job_is_submitted_stopped_and_submitted_again(cluster, study_of, bucket, cli, tmp_path):
+    bucket, endpoint = bucket
+    study, out = study_of(packs=2), "s3://results/study"
+
+    def laptop(*words, **changes):
+        command = [*ROBUSTNESS, *words, "--address", cluster.api]
+        return finished(command, cluster.environment | endpoint | changes)
+
+    def submit():
+        status, said = laptop("submit", study.file, "--out", out, "--no-report")
+        assert status == 0, said
+        return re.search(r"Submitted (\S+)", said)[1]
+
+    status, said = laptop("jobs", RAY_AUTH_TOKEN="wrong")
+    assert status == 2 and "refused the token" in said and "Traceback" not in said
+
+    # The first pack goes through, and the second is held.
+    study.hold(12)
+    first = submit()
+    until(lambda: study.arrivals(12), lambda: laptop("logs", first)[1])
+    study.hold(5)
+    until(lambda: len(study.arrivals(5)) == 2, lambda: laptop("logs", first)[1])
+    assert "4 trials done (0 of them diverged), 0 failed, 4 left" in cli("status", out)[1]
+    status, said = cli("analyze", out, "--out", tmp_path / "report")
+    assert status == 0 and (tmp_path / "report/index.html").exists(), said
+    status, said = laptop("stop", first)
+    assert status == 0 and "has stopped" in said
+
+    study.hold(None)
+    second = submit()
+    status, followed = laptop("logs", second, "--follow")
+    assert status == 0 and "8 trials done" in followed, followed
+    study.assert_undisturbed(out)
+    interrupted = laptop("logs", first)[1]
+    assert "Interrupted" in interrupted
+    listed = laptop("jobs")[1]
+    assert re.search(rf"{first} +stopped .*\n{second} +succeeded +study +{out}", listed), listed
+
+    texts = [item.get()["Body"].read() for item in bucket.objects.all()]
+    texts += [file.read_bytes() for file in cluster.folder.glob("ray/session_2*/logs/**/*.*")]
+    texts += [Path(log).read_bytes() for log in re.findall("Ray's log: (.*)", followed)]
+    texts += [followed.encode(), interrupted.encode()]
+    for secret in (SECRET, cluster.environment["RAY_AUTH_TOKEN"]):
+        assert not any(secret.encode() in text for text in texts)

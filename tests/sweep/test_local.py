@@ -1,0 +1,108 @@
+"""Runs that start their own Ray, with nothing but the product to keep it quiet."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pandas as pd
+from sweep.processes import ROBUSTNESS, Process, Watch, finished, until
+from sweep.studies import TASK, GatedStudy
+
+from robustness import load_trials
+
+
+def test_the_watch_blocks_and_records(tmp_path):
+    watch = Watch(tmp_path / "watch")
+    # Only the event is raised, so nothing is sent even if the hook is missing.
+    code = "import sys; sys.audit('socket.connect', None, ('192.0.2.1', 80))"
+    status, said = finished([sys.executable, "-c", code], watch.environment)
+    assert status == 1 and "blocked" in said
+    assert len(watch.lines("blocked")) == 1
+
+
+def test_a_script_runs_twice_quietly_and_adds_only_what_is_new(tmp_path, watch):
+    home, temporary, project = tmp_path / "home", tmp_path / ("t" * 120), tmp_path / "project"
+    for folder in (home, temporary, project / "workloads"):
+        folder.mkdir(parents=True)
+    (project / "workloads/__init__.py").write_text("raise ImportError('the wrong workloads')")
+    study = {"seeds": 1, "tasks": {"toy": TASK}, "grid": {}, "optimizers": {"adafm": None}}
+    (tmp_path / "study.json").write_text(json.dumps(study))
+    environment = watch.environment | {"HOME": str(home), "TMPDIR": str(temporary)}
+    environment = {k: v for k, v in environment.items() if not k.startswith("XDG_")}
+    script = Path(__file__).with_name("notebook.py")
+
+    with Process([sys.executable, script, tmp_path], environment, project) as run:
+        addresses = set()
+
+        def is_over():
+            addresses.update(run.listening())
+            return run.pid not in run.family()
+
+        until(is_over, run.said)
+        assert run.wait() == 0, run.said()
+        until(lambda: not run.family())
+
+    assert addresses and all(address.is_loopback for address in addresses)
+    started = watch.lines("started")
+    # The process that would ask cloud metadata addresses was watched, in both runs.
+    assert sum("dashboard/dashboard.py" in line for line in started) == 2
+    assert any("default_worker.py" in line for line in started)
+    assert not list(home.iterdir())
+    assert sorted(path.name for path in project.iterdir()) == ["store", "workloads"]
+
+    first, second = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("first", "second"))
+    failed = first["status"] == "failed"
+    assert first[failed]["optimizer"].tolist() == ["flaky"] * 2
+    assert first[failed]["error"].str.contains("ValueError: not today").all()
+    assert second["status"].tolist() == ["ok"] * 9 and second["trial_id"].is_unique
+    # A trial that was trained again would have another time.
+    assert len(first[~failed].merge(second, on=["trial_id", "seconds", "score"])) == 4
+    scores = second.pivot(index="gamma", columns="optimizer", values="score")
+    assert scores["flaky"].equals(scores["plain"])
+
+
+def test_a_run_goes_on_after_every_way_of_stopping_it(tmp_path, watch, short_folder, cli):
+    study = GatedStudy(tmp_path, packs=2, gpus_per_pack=0)
+    command = ["run", study.file, "--out", study.out, "--no-report"]
+    # As under Slurm, Ray takes the allocation's CPUs, so the packs run one after the other.
+    environment = watch.environment | {"SLURM_CPUS_ON_NODE": "1", "TMPDIR": str(short_folder)}
+
+    def held_at(step):
+        study.hold(step)
+        return Process([*ROBUSTNESS, *command], environment)
+
+    # A terminal sends Ctrl-C to the whole process group.
+    for step, send, number in [(3, os.killpg, signal.SIGINT), (5, os.kill, signal.SIGTERM)]:
+        with held_at(step) as run:
+            run.until(lambda step=step: study.arrivals(step))
+            send(run.pid, number)
+            assert run.wait() == 130, run.said()
+            assert "run the same command again" in run.said()
+            assert "Traceback" not in run.said()
+            until(lambda run=run: not run.family())
+            assert not list(short_folder.glob("ray*"))
+
+    with held_at(7) as run:
+        run.until(lambda: study.arrivals(7))
+        os.kill(run.pid, signal.SIGKILL)
+        until(lambda: not run.family())
+    status, said = cli("status", study.out)
+    assert status == 0 and "0 trials done" in said and "8 left" in said
+
+    with held_at(None) as run:
+        assert run.wait() == 0, run.said()
+        assert "8 trials done" in run.said()
+    study.assert_undisturbed()
+
+    before = load_trials(study.out)
+    status, said = cli(*command)
+    assert status == 0 and "Ray's log" not in said
+    status, said = cli(*command, "--set", "tasks.toy.noise=0.2")
+    assert status == 2 and "noise was 0.1 and is now 0.2" in said and "--rerun toy" in said
+    helper = study.folder / "gated_momentum.py"
+    helper.write_text(helper.read_text().replace("0.5 * new", "0.4 * new"))
+    status, said = cli(*command)
+    assert status == 2 and "its code was" in said and "--rerun gated" in said
+    pd.testing.assert_frame_equal(load_trials(study.out), before)

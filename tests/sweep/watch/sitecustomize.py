@@ -1,0 +1,45 @@
+"""Runs first in every Python process that these tests start, Ray's own among them.
+
+It records and blocks any call that would leave the machine, and plays faults of the file system.
+"""
+
+import errno
+import ipaddress
+import os
+import socket
+import sys
+from pathlib import Path
+
+WATCH = Path(os.environ["WATCH_FOLDER"])
+HIDDEN = os.environ.get("WATCH_HIDDEN")
+_log = os.open(WATCH / "log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+
+def note(*words):
+    os.write(_log, f"{' '.join(map(str, words))}\n".encode())
+
+
+def is_here(host):
+    host = host.decode() if isinstance(host, bytes) else host
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host in (None, "", "localhost", socket.gethostname())
+
+
+def audit(event, args):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        address = args[1] if event in ("socket.connect", "socket.sendto") else args
+        if isinstance(address, tuple) and not is_here(address[0]):
+            note("blocked", event, address[0], sys.orig_argv)
+            raise OSError(errno.ENETUNREACH, "the test blocked this call")
+    elif event == "open" and not isinstance(args[0], int):
+        path = os.fsdecode(args[0])
+        if HIDDEN and path.startswith(HIDDEN):
+            raise FileNotFoundError(errno.ENOENT, "this node has no such file", path)
+        if path.endswith(".partial") and (WATCH / "disk-full").exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+
+note("started", sys.orig_argv)
+sys.addaudithook(audit)
