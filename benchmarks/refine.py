@@ -8,6 +8,7 @@ in any run, and gets them from that store, so that the two differ only in the ce
 
 import argparse
 import tempfile
+from typing import Any
 
 import pandas as pd
 
@@ -25,19 +26,18 @@ RATE = {"log": [1e-4, 1e2], "num": 33}
 AUC = {"dataset": "digits", "model": "mlp", "imratio": 0.1, "steps": 400, "batch_size": 64}
 STUDY = {
     "name": "refine",
-    "seeds": 3,
     "tasks": {"auc": {"workload": "auc", **AUC}},
     "grid": {"gamma": RATE, "lambda": RATE},
     "optimizers": ["adafm", "tiada", "rsgda"],
 }
 
 
-def replay(full: str, out: str, good: float) -> int:
+def replay(content: dict[str, Any], full: str, out: str) -> int:
     """Refine into `out`, and return the number of rounds."""
     fields = ["status", "score", "initial_score", "steps_done"]
     stored = Store.open(full).snapshot().trials.to_pylist()
     results = {row["trial_id"]: Result(*(row[name] for name in fields)) for row in stored}
-    study, _ = load_tasks(load_study(STUDY | {"refine": {"good": good}}))
+    study, _ = load_tasks(load_study(content))
     store = create(out, study)
     agenda = Agenda(study, store, publish(store))
     trials, rounds = agenda.first, 0
@@ -57,11 +57,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store")
     parser.add_argument("--good", type=float, nargs="+", default=[0.9])
+    parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    robustness.run(STUDY, options.store, report=False)
+    study = STUDY | {"seeds": options.seeds}
+    outcome = robustness.run(study, options.store, report=False)
+    if outcome.tally.unplanned or not outcome.complete:
+        parser.error(f"{options.store} does not hold exactly this study's trials")
     for good in options.good:
         with tempfile.TemporaryDirectory() as out:
-            rounds = replay(options.store, out, good)
+            rounds = replay(study | {"refine": {"good": good}}, options.store, out)
             full, part = measures(options.store, good), measures(out, good)
         table = {
             "trained %": 100 * part["trials"] / full["trials"],

@@ -11,7 +11,7 @@ from robustness.analysis.grids import Layout
 from robustness.analysis.plane import is_grid
 from robustness.analysis.quality import Contest
 from robustness.analysis.verdicts import FEWEST_SEEDS
-from robustness.analysis.wording import counted, describe_window, interval, listing
+from robustness.analysis.wording import counted, describe_window, interval, listing, number
 
 _ADVISED_SEEDS = 5
 
@@ -34,6 +34,7 @@ def about_task(contests: Contests, contest: Contest, rows: pd.DataFrame) -> Iter
     layout, score = contests.layouts[contest.name], contests.sources.tasks[contest.name].score
     for caution in (
         *_training(contest, rows),
+        *about_the_best(contest),
         *_missing(layout, rows),
         *_window(contest, rows),
         *_defaults(contest, rows),
@@ -66,6 +67,22 @@ def _training(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
         )
     if contest.provisional:
         yield "no cell has all its seeds, so s* and all that rests on it are provisional."
+
+
+def about_the_best(contest: Contest) -> Iterator[str]:
+    """The best cell often lies at the edge of stability, and the finer the grid, the nearer."""
+    anchors = contest.anchors()
+    held = np.sort(anchors.held[~np.isnan(anchors.held)])
+    if anchors.from_searches or len(held) < FEWEST_SEEDS or held[1] <= anchors.luckiest_start:
+        return
+    if held[0] - anchors.untrained < (held[1] - anchors.untrained) / 2:
+        worst, rest = (number(contest.scale.score(one), 4) for one in (held[0], held[1:].mean()))
+        yield (
+            f"one seed pulls s* down: the cell that is best on the others scores {worst} on seed "
+            f"{contest.seeds[np.nanargmin(anchors.held)]}, where the other held-out scores average "
+            f"{rest}. That lowers the mark for a good trial, and widens the doubt about it; more "
+            "seeds choose a steadier cell."
+        )
 
 
 def _missing(layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
@@ -138,6 +155,16 @@ def _window(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
         yield (
             f"the cells of {listing(scattered)} are no grid, so they have no area, and shares "
             f"depend on where the search sampled.{advice if unknown else ''}"
+        )
+    sampled = rows[rows["optimizer"].isin(scattered)].dropna(subset="good_share")
+    if len(sampled):
+        # A share of 0 or 1 is no surer than one that a single cell spoils.
+        cells = sampled["cells_in_window"]
+        variance = np.maximum(sampled["good_share"] * (1 - sampled["good_share"]), 1 / cells)
+        reach = min(1.96 * float(np.sqrt(variance / cells).max()), 1)
+        yield (
+            "intervals are over seeds, for these cells. Another random sample of as many cells "
+            f"could move a good share by {number(reach, 2)}."
         )
     grids = [contest.landscapes[name].grid for name in plane.comparable]
     lattices = {

@@ -31,7 +31,9 @@ class Anchors:
     """The optimizer and cell that are best on all seeds."""
     from_worst: bool
     """Whether s₀ is the worst finite score, for want of an untrained one."""
-    from_searches: bool = False
+    held: np.ndarray
+    """The held-out merit of each seed, of which s* is the mean."""
+    from_searches: bool
     """Whether s* is not held out, because adaptive searches alone can set it."""
 
     @property
@@ -198,7 +200,7 @@ class Contest:
         best, lo, hi = map(float, held_out_interval(held))
         luckiest = float(starts.max(initial=-np.inf))
         return Anchors(
-            untrained, best, (lo, hi), gain, luckiest, setter, from_worst, bool(searches)
+            untrained, best, (lo, hi), gain, luckiest, setter, from_worst, held, bool(searches)
         )
 
 

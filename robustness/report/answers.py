@@ -72,7 +72,7 @@ def yardstick(findings: Findings, task: str) -> str:
     if contest.selection:
         parts.append(f"Cells are chosen on {contest.selection.scale.metric.label}.")
     if findings.contests.question.reference:
-        parts.append(f"Only {listing(contest.reference or ['no optimizer'])} may set s*.")
+        parts.append(f"Only {listing(contest.setters or ['no optimizer'])} may set s*.")
     if plane.window:
         parts.append(f"Common window: {describe_window(plane.window)}.")
     if plane.area_window:

@@ -23,6 +23,10 @@ from robustness.study.resolved import Metric
 _RATIO = Scale("step_ratio", Metric(label="effective step ratio", log=True))
 _COORDINATES = ("x1", "x2", "y1", "y2")
 _BANDS = "The line is the mean over seeds and the band their range; × is where a seed diverged."
+_PATHS = (
+    "A path is the first seed's, joining its evaluations from the ring to the dot. One that blows "
+    "up leaves the picture."
+)
 # An axis stops this many decades, or spans of improvement, beyond the start on the bad side.
 _BLOW_UP = 5
 # A path this many times as long as those that improved would shrink them to a dot.
@@ -56,11 +60,17 @@ class Dynamics:
                 yield f"delta_{file_name(name)}", self._ablation(name, picks)
         if self._has(_RATIO.name):
             yield "step-ratio", self._ratio()
-        if self._has("x1") and self._has("y1"):
+        if self._planes():
             yield "trajectories", self._trajectories()
 
     def _has(self, metric: str) -> bool:
         return len(self.curves[metric].steps()) > 1
+
+    def _planes(self) -> list[tuple[str, str]]:
+        """The pairs of coordinates in which paths are drawn; none unless the task records them."""
+        if not (self._has("x1") and self._has("y1")):
+            return []
+        return [("x1", "x2"), ("y1", "y2")] if self._has("x2") else [("x1", "y1")]
 
     def _keys(self) -> dict[str, Artist]:
         return {
@@ -128,37 +138,40 @@ class Dynamics:
         colours = sns.color_palette("viridis", len(picks))
         lines = [(pick, {"color": colour}) for pick, colour in zip(picks, colours, strict=True)]
         scales = [self.contest.scale, *([_RATIO] if self._has(_RATIO.name) else [])]
-        _, axes = chart(1, len(scales), f"{self.title}: {optimizer}", len(picks) // 2)
-        for ax, scale in zip(axes.flat, scales, strict=True):
+        planes, title = self._planes()[:1], f"{self.title}: {optimizer}"
+        _, axes = chart(1, len(planes) + len(scales), title, len(picks) // 2)
+        for ax, plane in zip(axes.flat, planes, strict=False):
+            self._paths(ax, lines, plane)
+        for ax, scale in zip(axes.flat[len(planes) :], scales, strict=True):
             self._plot(ax, scale, lines)
+        for ax in axes.flat:
             ax.set_title(wrap(setting, 40))
         keys: dict[str, Artist] = {pick.label: Line2D([], [], **look) for pick, look in lines}
-        caption = f"Cells that differ only in δ. {_BANDS}"
+        caption = f"Cells that differ only in δ. {_BANDS}{f' {_PATHS}' if planes else ''}"
         return Drawing(legend_below(axes.flat[0], keys), f"δ ablation of {optimizer}", caption)
 
     def _trajectories(self) -> Drawing:
-        planes = [("x1", "x2"), ("y1", "y2")] if self._has("x2") else [("x1", "y1")]
-        keys = self._keys()
+        planes, keys = self._planes(), self._keys()
         _, axes = chart(len(self.groups), len(planes), self.title, len(keys))
         for row, (title, picks) in zip(axes, self.groups.items(), strict=True):
             for ax, plane in zip(row, planes, strict=True):
-                self._paths(ax, picks, plane)
-                ax.set(title=title, xlabel=plane[0], ylabel=plane[1])
-        caption = (
-            "The first seed's path, joining its evaluations from the ring to the dot. A path that "
-            "blows up leaves the picture."
-        )
-        return Drawing(legend_below(axes.flat[0], keys), "Trajectories", caption)
+                self._paths(ax, self._lines(picks), plane)
+                ax.set_title(title)
+        return Drawing(legend_below(axes.flat[0], keys), "Trajectories", _PATHS)
 
-    def _paths(self, ax: Axes, picks: list[Pick], plane: tuple[str, str]) -> None:
+    def _paths(self, ax: Axes, lines: list[tuple[Pick, Look]], plane: tuple[str, str]) -> None:
+        ax.set(xlabel=plane[0], ylabel=plane[1])
         paths, improved = [], []
-        for pick, look in self._lines(picks):
+        for pick, look in lines:
             each = [showcase.by_seed(self.curves[name], pick.rows[:1]) for name in plane]
             path = pd.concat(each, axis=1).dropna().to_numpy().clip(-1e100, 1e100)
             if path.size and path.shape[1] == 2:
-                ax.plot(*path.T, linewidth=1, **look)
-                ax.plot(*path[0], "o", mfc="none", mec="black")
-                ax.plot(*path[-1], "x" if pick.diverged else "o", color=look["color"], ms=4)
+                # A long path is mostly jitter, and would hide a short one under it.
+                layer = 2 + 1 / (1 + np.log1p(abs(np.diff(path, axis=0)).sum()))
+                ax.plot(*path.T, linewidth=1, zorder=layer, **look)
+                ax.plot(*path[0], "o", mfc="none", mec="black", zorder=4)
+                end = "x" if pick.diverged else "o"
+                ax.plot(*path[-1], end, color=look["color"], ms=4, zorder=layer + 1)
                 paths.append(path)
                 landscape = self.contest.landscapes[pick.optimizer]
                 trial = pick.cell, landscape.scored[pick.cell].argmax()

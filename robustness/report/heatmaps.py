@@ -196,7 +196,7 @@ def _lattice(
     width = 1.0 if fine else 1.6
     regions = [("good region", _region(contest, name, good)[cells], _GOOD, width)]
     if versus:
-        regions.insert(0, ("the other's", versus.region, "black", 2 * width))
+        regions.insert(0, ("the other's region", versus.region, "black", 2 * width))
     for label, region, colour, thickness in regions:
         if (region := region & there).any():
             line: dict[str, Any] = {"color": colour, "linewidth": thickness}

@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 
 from robustness.analysis import measures, summary
 from robustness.analysis.findings import Findings
-from robustness.analysis.newcomers import cell_differences
+from robustness.analysis.newcomers import MEASURES, cell_differences
 from robustness.analysis.quality import Contest
 from robustness.analysis.wording import NOTHING, describe_cell, listing, number
 from robustness.report import heatmaps, panels
@@ -30,7 +30,7 @@ def place(findings: Findings, task: str, newcomer: str) -> str:
         return f"{task}: {newcomer} has no result."
     if not contest.trained:
         doubt = " beyond doubt" if contest.anchors().improves else ""
-        setters = listing(contest.reference or ["no optimizer"])
+        setters = listing(contest.setters or ["no optimizer"])
         return f"{task}: {newcomer} is not ranked, since nothing trained{doubt} under {setters}."
     if pd.isna(rank := own["rank"].item()):
         return (
@@ -65,9 +65,9 @@ def table(findings: Findings, task: str, newcomer: str) -> tuple[list[str], list
             *(_signed(entry(row, name), row[name]) for name in names),
             *(Entry(row[name] or NOTHING, "") for name in words),
         ]
-        for row in rows.to_dict("records")
+        for row in rows.dropna(subset=MEASURES, how="all").to_dict("records")
     ]
-    return ["against", *(headings[name] for name in names), *words], lines if names else []
+    return ["against", *(headings[name] for name in names), *words], lines
 
 
 def _signed(text: Entry, value: float) -> Entry:

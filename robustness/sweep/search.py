@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from robustness.study.resolved import Params, Result, Search, Span, Study, Trial, trial_id
+from robustness.study.resolved import Params, Result, Search, Span, Study, Trial, digest, trial_id
 from robustness.study.values import rounded
 
 
@@ -107,7 +107,8 @@ class Searching:
             return samplers.QMCSampler(scramble=True, seed=0, warn_independent_sampling=False)
         if self._search.sampler == "random":
             return samplers.RandomSampler(seed=0)
-        seed = int(np.random.SeedSequence([self._seed, first]).generate_state(1)[0])
+        # With the lineage, lest every study share the luck of the same few first draws.
+        seed = int(digest(self._lineage, str(self._seed), str(first))[:8], 16)
         return samplers.TPESampler(
             seed=seed, n_startup_trials=self._search.batch, multivariate=True, constant_liar=True
         )

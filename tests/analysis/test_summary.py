@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from robustness.analysis import pairs, summary
+from robustness.analysis import cautions, pairs, summary
 from robustness.analysis.importance import importance
 
 
@@ -173,3 +173,11 @@ def test_importance_finds_the_one_axis_that_matters(contest, holes, method):
     shares = {row["axis"]: row["importance"] for row in rows}
     assert shares == pytest.approx({"gamma": 1, "lambda": 0, "interaction": 0}, abs=0.05)
     assert {row["method"] for row in rows} == {method}
+
+
+@pytest.mark.parametrize("lapse", [True, False])
+def test_a_best_cell_that_fails_on_the_held_out_seed_is_named(contest, lapse):
+    scores = np.full((2, 2, 3), 0.95)
+    scores[0, 0] = [0.99, 0.99, 0.55 if lapse else 0.94]
+    said = list(cautions.about_the_best(contest({"a": scores}, untrained=0.5)))
+    assert ["scores 0.55 on seed 2" in text for text in said] == [True] * lapse
