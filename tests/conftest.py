@@ -34,7 +34,11 @@ def _train_each_scorer_once():
     def remembered(pixels, labels, seed):
         key = (pixels.shape, pixels.tobytes(), labels.tobytes(), seed)
         if key not in kept:
-            kept[key] = train(pixels, labels, seed)
+            with pytest.MonkeyPatch.context() as patch:
+                if pixels.shape[-1] > 16:
+                    # No test needs the convolutional scorer to be any good.
+                    patch.setattr("robustness_workloads.scorers._TRAINING_STEPS", 20)
+                kept[key] = train(pixels, labels, seed)
         return kept[key]
 
     with pytest.MonkeyPatch.context() as patch:

@@ -5,6 +5,8 @@ Weights travel from the driver to workers as one array of safetensors bytes.
 
 import itertools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +33,17 @@ def _as_array(network: nn.Module) -> np.ndarray:
     return np.frombuffer(safetensors.torch.save(tensors), np.uint8)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums are then taken in one order, however many cores there are."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 class Classifier(nn.Module):
     """A small classifier of the task's own dataset: an MLP up to 16×16, and otherwise a CNN."""
 
@@ -54,7 +67,7 @@ class Classifier(nn.Module):
     def trained_weights(cls, pixels: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
         """Trained on the CPU in float64, so that every machine arrives at the same scorer."""
         images, targets = torch.tensor(pixels), torch.tensor(labels)
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), _one_thread():
             generator = torch.default_generator.manual_seed(seed)
             network = cls(pixels.shape[1:], int(labels.max()) + 1).double()
             optimizer = torch.optim.Adam(network.parameters(), 0.003)
