@@ -23,7 +23,7 @@ from robustness.store.store import (
 from robustness.store.turns import turn_at
 from robustness.study.resolved import Method, Study
 
-PART_BYTES = 128 * 2**20
+PART_BYTES = 32 * 2**20
 SPARE = "_spare/trials.parquet"
 _OURS = {"trials", "metrics", "samples", ATTEMPTS}
 

@@ -39,6 +39,9 @@ class Display:
             self._said.add(text)
             self._console.print(text)
 
+    def preparing(self, text: str) -> None:
+        self._bar.update(self._task, description=text)
+
     def show(self, counts: Counts, seconds_left: float | None) -> None:
         done = counts.planned - counts.left
         text = f"{done:,} of {counts.planned:,} trials, {counts.diverged:,} diverged"

@@ -34,6 +34,8 @@ _COUNT_EVERY_SECONDS = 10
 _PUBLISH_EVERY_SECONDS = 30
 # Publishing rewrites the whole trials table, so a large one is published less often.
 _MOST_TIME_PUBLISHING = 0.02
+# Publishing holds all new curves in memory, so many quick trials bring it forward.
+_MOST_UNPUBLISHED = 10_000
 # A pack fails once it has lost this many workers with no checkpoint or result between them.
 _MOST_CRASHES = 4
 
@@ -52,6 +54,7 @@ def sweep(
     groups = packable_groups(agenda.first)
     wanted = dict.fromkeys(group[0].task for group in groups)
     with nodes.shared_store(store.folder, booking, local) as access:
+        display.preparing("preparing the data and sizing packs")
         job = Job(
             access,
             store.manifest,
@@ -103,7 +106,8 @@ class _Driver:
         self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))
         self._crashes: Counter[tuple[str, int, float]] = Counter()
         self._next_publishing = self._next_showing = self._next_count = 0.0
-        self._unpublished = False
+        self._unpublished = 0
+        self._most_unpublished = max(_MOST_UNPUBLISHED, len(agenda.first) // 20)
         self._fatal: str | None = None
         self._queue: deque[list[Trial]] = deque()
         self._enqueue(self._without_checkpointed(agenda.first), store.manifest.workers)
@@ -175,7 +179,9 @@ class _Driver:
         self._tally.add(Outcome(task, optimizer, r.status, r.seconds, r.error) for r in results)
         devices = {*self._store.manifest.devices, *(r.device for r in results if r.device)}
         self._store.manifest.devices = sorted(devices)
-        self._unpublished = True
+        if self._unpublished < self._most_unpublished <= self._unpublished + len(results):
+            self._next_publishing = 0.0
+        self._unpublished += len(results)
         if more := self._agenda.note(pack, results):
             self._tally.plan(self._agenda.study.sizes())
             self._enqueue(more)
@@ -194,7 +200,7 @@ class _Driver:
         if self._unpublished and now >= self._next_publishing:
             try:
                 record(self._store)
-                self._unpublished = False
+                self._unpublished = 0
             except OSError as error:
                 logger.warning("could not publish; will try again: %s", error)
             pause = max(_PUBLISH_EVERY_SECONDS, (time.monotonic() - now) / _MOST_TIME_PUBLISHING)

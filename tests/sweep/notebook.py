@@ -29,11 +29,11 @@ class Flaky(Plain):
         return super().step(problem, x, y, state, hp, t)
 
 
-def run(gammas, name):
+def run(gammas, name, **options):
     study = json.loads((folder / "study.json").read_text())
     study["grid"]["gamma"] = gammas
     study["optimizers"] |= {"plain": {"use": Plain}, "flaky": {"use": Flaky}}
-    outcome = robustness.run(study, "store", report=False)
+    outcome = robustness.run(study, "store", report=False, **options)
     robustness.load_trials("store").to_parquet(folder / name)
     return outcome
 
@@ -47,6 +47,6 @@ assert not run([0.01, 0.02], "first.parquet").complete
 Path("broken").unlink()
 before = state()
 # The second run's three packs then need more than one Tuner.
-tuner._PACKS_PER_TUNER = 3
-assert run([0.01, 0.015, 0.02], "second.parquet").complete
+tuner._PACKS_PER_TUNER = 2
+assert run([0.01, 0.015, 0.02], "second.parquet", rerun=["plain"]).complete
 assert state() == before

@@ -2,6 +2,7 @@
 
 import pytest
 from sweep.processes import ROBUSTNESS, finished, free_port
+from sweep.studies import GatedStudy
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,12 @@ def test_an_address_of_the_wrong_kind_is_refused(cli, tmp_path, command, address
     status, said = cli(command, "quickstart", "--out", tmp_path / "store", "--address", address)
     assert status == 2 and mend in said
     assert not (tmp_path / "store").exists()
+
+
+def test_a_cluster_that_does_not_answer(cli, tmp_path):
+    study, address = GatedStudy(tmp_path, packs=1), f"127.0.0.1:{free_port()}"
+    status, said = cli("run", study.file, "--out", study.out, "--address", address)
+    assert status == 1 and f"could not join a Ray cluster at {address}" in said
 
 
 def test_a_jobs_api_that_does_not_answer(watch):

@@ -58,7 +58,10 @@ def test_a_script_runs_twice_quietly_and_adds_only_what_is_new(tmp_path, watch):
     assert first[failed]["error"].str.contains("ValueError: not today").all()
     assert second["status"].tolist() == ["ok"] * 9 and second["trial_id"].is_unique
     # A trial that was trained again would have another time.
-    assert len(first[~failed].merge(second, on=["trial_id", "seconds", "score"])) == 4
+    kept = first.merge(second, on=["trial_id", "optimizer", "seconds", "score"])
+    assert kept["optimizer"].tolist() == ["adafm"] * 2
+    (aside,) = project.glob("store/_set_aside/*")
+    assert load_trials(aside)["optimizer"].tolist() == ["plain"] * 2
     scores = second.pivot(index="gamma", columns="optimizer", values="score")
     assert scores["flaky"].equals(scores["plain"])
 
