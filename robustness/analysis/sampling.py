@@ -51,8 +51,8 @@ def about_refinement(contest: Contest, question: Question, score: str) -> Iterat
     ]
     yield (
         f"refined grids have cells that are inferred from the nearest trained one: "
-        f"{listing(counts)}. An island smaller than the coarse step can be missed, and the "
-        "intervals do not allow for that."
+        f"{listing(counts)}. An island smaller than the coarse step can be missed, and regrets "
+        "are only as fine as that step. The intervals allow for neither."
     )
     plans = {name: grid.refinement for name, grid in grids.items() if grid.refinement}
     if unplanned := [name for name in grids if name not in plans]:

@@ -30,6 +30,7 @@ grid:
   gamma: {log: [1e-3, 1], num: 9}
   lambda: {log: [1e-3, 1], num: 9}
 refine: {stride: 4}
+resources: {pack_size: 81}
 optimizers:
   tiada:
   searched: {use: adafm, search: {trials: 6, batch: 3}}
