@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 from torch import Tensor
 
 from robustness import InputError, Metric, Point, Scoring, Workload
@@ -40,6 +40,11 @@ class AUCSettings(datasets.ImageSettings):
         if given.get("dataset") in ("cifar10", "cifar100"):
             defaults["augment"] = "crop-flip"
         return defaults | given
+
+    @field_validator("rate_cuts", mode="before")
+    @classmethod
+    def _one_or_many(cls, cuts: Any) -> Any:
+        return [cuts] if isinstance(cuts, float) else cuts or ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -144,9 +149,9 @@ class DeepAUC(Workload):
 
     def _standardized(self, images: Tensor) -> Tensor:
         images = (images.to(self.dtype) - self._mean) / self._deviation
-        if self.settings.model == "mlp":
+        if self.settings.model == "mlp" or self.device.type != "cpu":
             return images
-        # Convolutions follow their input's layout, and are faster in this one.
+        # Convolutions are faster in this layout. On a GPU, cuDNN's BatchNorm refuses it in vmap.
         return images.contiguous(memory_format=torch.channels_last)
 
     def init(self) -> Point:

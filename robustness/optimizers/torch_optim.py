@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
+from robustness.errors import InputError
 from robustness.optimizers.descent_ascent import ORDER
 from robustness.study.descriptions import OptimizerDescription
 from robustness.study.grids import RESERVED
-from robustness.study.resolved import Params
+from robustness.study.resolved import Block, Params
 from robustness.study.values import rounded
 
 # The trainer decides the direction and the rate.
@@ -18,10 +19,22 @@ _TAKEN = ("gamma", "lambda", "order", *RESERVED)
 _DEFAULT_RATE = 0.001
 
 
+def _signature(kind: type) -> dict[str, inspect.Parameter]:
+    """With the arguments of its bases, as far as each passes `**kwargs` on."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in kind.__mro__[: kind.__mro__.index(torch.optim.Optimizer)]:
+        if "__init__" in vars(base):
+            arguments = inspect.signature(base).parameters
+            found = {**arguments, **found}
+            if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values()):
+                break
+    return found
+
+
 def _arguments(kind: type) -> dict[str, inspect.Parameter]:
     """The keyword arguments that a study can set, by the name that it knows them under."""
     found = {}
-    for name, argument in list(inspect.signature(kind).parameters.items())[1:]:
+    for name, argument in _signature(kind).items():
         default = argument.default
         items = default if isinstance(default, tuple | list) else [default]
         if name not in _WITHHELD and all(map(_is_plain, items)):
@@ -35,7 +48,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def describe(kind: type, code: str) -> OptimizerDescription:
-    lr = getattr(inspect.signature(kind).parameters.get("lr"), "default", None)
+    lr = getattr(_signature(kind).get("lr"), "default", None)
     rate = float(lr) if isinstance(lr, float | int) else _DEFAULT_RATE
     defaults: Params = {"gamma": rate, "lambda": rate, "order": "simultaneous"}
     for name, argument in _arguments(kind).items():
@@ -44,7 +57,8 @@ def describe(kind: type, code: str) -> OptimizerDescription:
         if type(default) is int and ("float" in str(argument.annotation) or _bare_zero(argument)):
             default = float(default)
         defaults[name] = list(default) if isinstance(default, tuple) else default
-    return OptimizerDescription(code, defaults, {"order": ORDER})
+    flags = [k for k, a in _arguments(kind).items() if a.default is None and "bool" in str(a)]
+    return OptimizerDescription(code, defaults, {"order": ORDER}, dict.fromkeys(flags, bool))
 
 
 def _bare_zero(argument: inspect.Parameter) -> bool:
@@ -65,6 +79,25 @@ def build(
     if hasattr(optimizer, "train"):
         optimizer.train()
     return optimizer
+
+
+def check_values(kind: type, block: Block) -> None:
+    """Let the class judge the ends of each axis now, so that no worker has to."""
+
+    def refusal(cell: Params) -> Exception | None:
+        try:
+            for rate in ("gamma", "lambda"):
+                build(kind, [torch.nn.Parameter(torch.eye(2))], cell, cell[rate])
+        except Exception as error:
+            return error
+        return None
+
+    corners = [{name: values[end] for name, values in block.axes.items()} for end in (0, -1)]
+    for name, values in block.axes.items():
+        for value in (values[0], values[-1]):
+            # One corner is enough, since some values are refused only beside certain others.
+            if all(errors := [refusal(corner | {name: value}) for corner in corners]):
+                raise InputError(f"optimizers.{block.optimizer}: {kind.__name__} says: {errors[0]}")
 
 
 def needs_closure(kind: type, cell: Params) -> bool:

@@ -16,11 +16,14 @@ from robustness.study import file, reading
 from robustness.study.descriptions import (
     Interval,
     OptimizerDescription,
+    Scoring,
     TaskSettings,
     WorkloadDescription,
 )
 from robustness.study.grids import RESERVED
-from robustness.study.resolved import Params, Study
+from robustness.study.resolved import Metric, Params, Study
+from robustness.study.values import validated
+from robustness.training.recovery import explain
 from robustness.training.trainer import Trainer
 from robustness.training.workload import Arrays, Workload
 
@@ -40,7 +43,17 @@ class PluginCatalog:
             raise InputError(f"{kind.__name__} does not subclass robustness.Workload")
         if not issubclass(kind.Settings, TaskSettings):
             raise InputError(f"{kind.__name__}.Settings does not subclass robustness.TaskSettings")
-        return WorkloadDescription(plugin.code(), kind.Settings, kind.scoring)
+
+        def scoring(settings: TaskSettings) -> Scoring:
+            try:
+                found = kind.scoring(settings)
+                if not all(isinstance(metric, Metric) for metric in found.metrics.values()):
+                    raise TypeError("each of its `metrics` must be a robustness.Metric")
+            except Exception as error:
+                raise InputError(f"tasks.{label}.workload: {explain(error)}") from None
+            return found
+
+        return WorkloadDescription(plugin.code(), kind.Settings, scoring)
 
     def optimizer(self, label: str, use: Any) -> OptimizerDescription:
         plugin = self.optimizers[label] = find(use, "optimizer", self._folder)
@@ -70,17 +83,18 @@ class Recipe:
     """All but the data that a worker needs to train a task."""
 
     plugin: Plugin
-    settings: Params
-    """Plain values, since the class of the settings may be a user's that is not yet loaded."""
+    given: Params
+    """The keys as the study has them. A user's validators must see them only in that form."""
+    paths: dict[str, Path]
 
     def parts(self) -> tuple[type[Workload], TaskSettings]:
         kind = self.plugin.load()
         assert issubclass(kind, Workload)
-        return kind, kind.Settings.model_validate(self.settings)
+        return kind, validated(kind.Settings, self.given, "").model_copy(update=self.paths)
 
     def trainer(self, data: Arrays, device: torch.device) -> Trainer:
         kind, settings = self.parts()
-        return Trainer(kind(settings, data, device))
+        return Trainer.of(kind, settings, data, device)
 
 
 @dataclass(frozen=True)
@@ -111,10 +125,15 @@ class LoadedStudy:
 def load_document(document: reading.Document, only: Collection[str] = ()) -> LoadedStudy:
     catalog = PluginCatalog(document.folder)
     study, settings, resources = file.resolve(document, catalog, only)
-    recipes = {
-        label: Recipe(catalog.workloads[label], values.model_dump())
-        for label, values in settings.items()
-    }
+    recipes = {}
+    for label, values in settings.items():
+        given = dict(file.entries(document.content["tasks"], "tasks")[label] or {})
+        given.pop("workload", None)
+        paths = {key: value for key, value in values if isinstance(value, Path)}
+        recipes[label] = Recipe(catalog.workloads[label], given, paths)
+    for block in study.blocks:
+        if issubclass(kind := catalog.optimizers[block.optimizer].load(), torch.optim.Optimizer):
+            torch_optim.check_values(kind, block)
     return LoadedStudy(study, resources, recipes, catalog.optimizers)
 
 

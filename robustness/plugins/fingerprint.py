@@ -1,12 +1,12 @@
 """The code of a class that has no file, such as one defined in a notebook."""
 
 import dis
+import functools
 import hashlib
-import inspect
 import re
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ import torch
 from pydantic import BaseModel
 
 _BOOKKEEPING = re.compile(r"__(dict|weakref|module|doc|qualname|firstlineno|slotnames|annot.*)__")
+
+
+_METHODS = (FunctionType, property, classmethod, staticmethod)
 
 
 class Fingerprint:
@@ -36,9 +39,17 @@ class Fingerprint:
             yield value.__name__
         elif isinstance(value, type | FunctionType):
             yield from self._definition(value)
+        elif isinstance(value, MethodType):
+            yield from self._walk([value.__func__, value.__self__])
         elif isinstance(value, CodeType):
+            last_import = ""
             for instruction in dis.get_instructions(value):
                 yield instruction.opname
+                if instruction.opname == "IMPORT_NAME":
+                    self.modules.add(instruction.argval)
+                    last_import = instruction.argval
+                elif instruction.opname == "IMPORT_FROM":
+                    self.modules.add(f"{last_import}.{instruction.argval}")
                 yield from self._walk(instruction.argval)
         elif isinstance(value, dict):
             yield from self._walk(list(value.items()))
@@ -53,16 +64,27 @@ class Fingerprint:
             yield f"{array.shape} {hashlib.sha256(array.tobytes()).hexdigest()}"
         elif isinstance(value, torch.nn.Module):
             yield from self._walk([type(value), repr(value), dict(value.state_dict())])
+        elif isinstance(value, functools.partial):
+            yield from self._walk([value.func, value.args, value.keywords])
         else:
             yield re.sub(r" at 0x\w+", "", repr(value))
             yield from self._walk(getattr(value, "__wrapped__", ()))
+            if self._is_own_object(value) and id(value) not in self._seen:
+                self._seen.add(id(value))
+                yield from self._walk([type(value), getattr(value, "__dict__", None)])
+
+    def _is_own_object(self, value: Any) -> bool:
+        """A library's objects, such as loggers, hold much that says nothing of the method."""
+        return type(value).__module__ in (self._home, "types", "argparse")
 
     def _definition(self, value: type | FunctionType) -> Iterator[str]:
         yield value.__name__
-        if isinstance(value, FunctionType):
-            value = inspect.unwrap(value)
-        if value.__module__ != self._home:
-            self.modules.add(value.__module__)
+        # A decorator copies `__module__` to its wrapper, but cannot copy the globals.
+        own = vars(value) if isinstance(value, type) else value.__globals__
+        home = own.get("__module__" if isinstance(value, type) else "__name__")
+        if home != self._home:
+            self.modules.add(home or value.__module__)
+            yield from self._walk(vars(value).get("__wrapped__", ()))
         elif id(value) not in self._seen:
             self._seen.add(id(value))
             yield from self._walk(self._parts(value))
@@ -76,7 +98,7 @@ class Fingerprint:
         members = {k: v for k, v in vars(value).items() if not _BOOKKEEPING.fullmatch(k)}
         if issubclass(value, BaseModel):
             # A task's settings are part of identity by their values.
-            members = {k: v for k, v in members.items() if isinstance(v, FunctionType)}
+            members = {k: v for k, v in members.items() if isinstance(v, _METHODS)}
         return [value.__bases__, members]
 
 

@@ -1,11 +1,11 @@
 """From what a study says after `use` or `workload` to a class, on the driver and on workers."""
 
 import functools
-import importlib
+import importlib.util
 import inspect
 import sys
 import sysconfig
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
@@ -58,7 +58,7 @@ class Plugin:
         plugin = self.load()
         if plugin.__module__.startswith(_BUILT_IN):
             return _revision(plugin)
-        parts = [self.fingerprint, *sorted(s.meaning() for s in self.sources.values())]
+        parts = [self.name, self.fingerprint, *sorted(s.meaning() for s in self.sources.values())]
         for base in plugin.__mro__:
             if base.__module__.startswith(_BUILT_IN):
                 parts += [_revision(base)] if "revision" in vars(base) else []
@@ -95,6 +95,7 @@ def find(use: Any, kind: Kind, folder: Path) -> Plugin:
         plugin = _find(use, kind, Path.cwd() if isinstance(use, FromCommandLine) else folder)
         if not isinstance(plugin.load(), type):
             raise InputError(f"{use} is not a class")
+        plugin = _with_all_imports(plugin)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -103,8 +104,6 @@ def find(use: Any, kind: Kind, folder: Path) -> Plugin:
 
 
 def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
-    if isinstance(use, Plugin):
-        return use
     if isinstance(use, type):
         return _from_class(use)
     if not isinstance(use, str):
@@ -120,14 +119,17 @@ def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
             )
         return _from_module(entry.module, entry.attr)
     if place.endswith(".py"):
-        path = folder / Path(place).expanduser()
-        source = sources.read(path)
-        # A name of its own, so that a file called torch.py or adam.py replaces nothing.
-        module = f"{_FROM_FILE}{digest(source.path)[:12]}"
-        return Plugin(module, name, sources.gather({module: source}, [], path.parent))
+        return _from_file(folder / Path(place).expanduser(), name)
     if sources.locate(place, folder):
         return Plugin(place, name, sources.gather({}, [place], folder))
     return _from_module(place, name)
+
+
+def _from_file(path: Path, name: str) -> Plugin:
+    source = sources.read(path)
+    # A name of its own, so that a file called torch.py or adam.py replaces nothing.
+    module = f"{_FROM_FILE}{digest(source.path)[:12]}"
+    return Plugin(module, name, sources.gather({module: source}, [], path.parent))
 
 
 def _from_module(module: str, name: str) -> Plugin:
@@ -136,12 +138,32 @@ def _from_module(module: str, name: str) -> Plugin:
 
 def _local_sources(module: str) -> Sources:
     """The sources of a module that Python finds outside its installed packages."""
-    sources.withdraw(module)
-    file = getattr(importlib.import_module(module), "__file__", None) or ""
-    if f"{module}.".startswith(_BUILT_IN) or not file.endswith(".py") or _is_installed(file):
+    top = module.partition(".")[0]
+    if f"{top}.".startswith((*_BUILT_IN, _FROM_FILE, "__main__")) or top in sys.stdlib_module_names:
         return {}
-    depth = module.count(".") + (Path(file).name == "__init__.py")
-    return sources.gather({}, [module], Path(file).parents[depth])
+    sources.withdraw(module)
+    try:
+        spec = importlib.util.find_spec(top)
+    except ValueError:
+        return {}
+    if spec is None:
+        return {}
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    folders = [Path(place).parent for place in places if not _is_installed(place)]
+    return {
+        name: s for folder in folders for name, s in sources.gather({}, [module], folder).items()
+    }
+
+
+def _with_all_imports(plugin: Plugin) -> Plugin:
+    """Add the user's code that it imports from other folders, once it has set its own path."""
+    found, seen = dict(plugin.sources), set(plugin.sources)
+    while wanted := {name for item in found.items() for name in sources.imports(*item)} - seen:
+        seen |= wanted
+        ours = {name.partition(".")[0] for name in plugin.sources}
+        for name in sorted(name for name in wanted if name and name.partition(".")[0] not in ours):
+            found = _local_sources(name) | found
+    return replace(plugin, sources=found)
 
 
 def _is_installed(file: str) -> bool:
@@ -153,11 +175,19 @@ def _is_installed(file: str) -> bool:
 def _from_class(plugin: type) -> Plugin:
     import cloudpickle
 
-    if not has_no_file(plugin) and not plugin.__module__.startswith(_FROM_FILE):
-        return _from_module(plugin.__module__, plugin.__name__)
+    if not has_no_file(plugin):
+        module, path = plugin.__module__, Path(inspect.getfile(plugin))
+        if module.startswith(_BUILT_IN) or _is_installed(str(path)):
+            return Plugin(module, plugin.__name__)
+        # By where its file lies, since it may have been imported from outside Python's path.
+        depth = module.count(".") + (path.name == "__init__.py")
+        if depth < len(path.parents) and sources.locate(module, path.parents[depth]) == path:
+            return Plugin(
+                module, plugin.__name__, sources.gather({}, [module], path.parents[depth])
+            )
+        return _from_file(path, plugin.__name__)
     fingerprint = Fingerprint(plugin)
     used: Sources = {}
-    for module in sorted(fingerprint.modules & sys.modules.keys() - {"__main__"}):
-        if not module.startswith(_FROM_FILE):
-            used |= _local_sources(module)
+    for module in sorted(fingerprint.modules):
+        used |= _local_sources(module)
     return Plugin("", plugin.__name__, used, cloudpickle.dumps(plugin), fingerprint.text, plugin)

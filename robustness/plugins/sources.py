@@ -67,15 +67,15 @@ def _is_installed(top: str, folder: Path) -> bool:
 def gather(known: Sources, wanted: Iterable[str], folder: Path) -> Sources:
     """`known`, with the `wanted` modules of `folder` and all there that any of them import."""
     found = dict(known)
-    queue = [*wanted, *(name for item in known.items() for name in _imports(*item))]
+    queue = [*wanted, *(name for item in known.items() for name in imports(*item))]
     for name in queue:
         if name and name not in found and (path := locate(name, folder)):
             found[name] = read(path)
-            queue += [name.rpartition(".")[0], *_imports(name, found[name])]
+            queue += [name.rpartition(".")[0], *imports(name, found[name])]
     return found
 
 
-def _imports(name: str, source: Source) -> Iterator[str]:
+def imports(name: str, source: Source) -> Iterator[str]:
     """Every name that could be a module this one imports, also from inside a function."""
     package = name.split(".") if source.is_package else name.split(".")[:-1]
     for node in ast.walk(ast.parse(source.text)):

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from robustness.errors import InputError
 from robustness.plugins.catalog import LoadedStudy, Recipe
 from robustness.study.resolved import Study
+from robustness.training.randomness import SET_UP_SEED, seeded
 from robustness.training.recovery import explain
 from robustness.training.workload import Arrays
 
@@ -26,7 +28,8 @@ class LoadedTask:
 
     def _asked(self, ask: Callable[[], Answer]) -> Answer:
         try:
-            return ask()
+            with seeded(SET_UP_SEED, torch.device("cpu")):
+                return ask()
         except InputError as error:
             raise InputError(f"tasks.{self._label}: {error}") from None
         except Exception as error:

@@ -85,6 +85,8 @@ def axis(content: Any, kind: type, default: Any, where: str) -> Axis:
     if kind is float and (texts.count("0") > 1 or any(re.match(r"0\d", t) for t in texts)):
         raise InputError(f"{where}: this list seems to have decimal commas; write 0.5, not 0,5")
     values = [None if item is None else typed(item, kind, where) for item in items]
+    if kind is list and default and all(isinstance(part, float) for part in default):
+        values = [[number(part, where) for part in value] for value in values if value is not None]
     return Listed(list({canonical(value): value for value in values}.values()))
 
 

@@ -12,6 +12,7 @@ import yaml
 from robustness.errors import InputError, unknown
 
 MAX_BYTES = 2**20
+_LABELLED = ("tasks", "optimizers")
 PRESETS = Path(__file__).parent.parent / "presets"
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
@@ -69,7 +70,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
         raise InputError(
             f"{origin}: byte {error.position} is not text ({error.reason}); save the file as UTF-8"
         ) from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{origin}: {error}") from None
     except RecursionError:
         raise InputError(f"{origin}: nested too deeply to be a study") from None
@@ -94,7 +95,8 @@ def overridden(document: Document, overrides: Iterable[str]) -> Document:
         if not equals or not key.strip():
             raise InputError(f"--set {override}: write KEY=VALUE, as in tasks.auc.steps=100")
         value = _marked(_parse(text, f"--set {key}"))
-        content = _with(content, key.strip(), value, override)
+        content = _with(_with_labels(content), key.strip(), value, override)
+        _refuse_if_idle(key.strip(), content, override)
     return replace(document, content=content)
 
 
@@ -129,10 +131,34 @@ def _marked(value: Any) -> Any:
     return FromCommandLine(value) if isinstance(value, str) else value
 
 
-def _with(node: Any, key: str, value: Any, override: str) -> Any:
+def _with_labels(content: dict[str, Any]) -> dict[str, Any]:
+    """`tasks: [quadratic]` is short for `tasks: {quadratic: }`."""
+    return content | {
+        key: dict.fromkeys(names)
+        for key in _LABELLED
+        if isinstance(names := content.get(key), list) and all(isinstance(n, str) for n in names)
+    }
+
+
+def _refuse_if_idle(key: str, content: dict[str, Any], override: str) -> None:
+    """An override meant to shrink a study must not leave all of it to run."""
+    section, _, name = key.partition(".")
+    if section != "grid" or not isinstance(entries := content.get("optimizers"), dict):
+        return
+    blocks = [
+        b for entry in entries.values() for b in (entry if isinstance(entry, list) else [entry])
+    ]
+    if all(isinstance(block, dict) and name in block for block in blocks):
+        raise InputError(
+            f"--set {override}: every optimizer has its own {name}, so this would change nothing; "
+            f"set 'optimizers.*.{name}'"
+        )
+
+
+def _with(node: Any, key: str, value: Any, override: str, within: str | None = None) -> Any:
     """A copy of `node` with the dotted `key` set. YAML aliases share nodes, so none is changed."""
     if isinstance(node, list) and all(isinstance(item, dict) for item in node):
-        return [_with(block, key, value, override) for block in node]
+        return [_with(block, key, value, override, within) for block in node]
     if not isinstance(node, dict | None):
         raise InputError(f"--set {override}: {key!r} is asked of a value that has no keys")
     node = dict(node or {})
@@ -140,8 +166,11 @@ def _with(node: Any, key: str, value: Any, override: str) -> Any:
     fitting = [name for name in node if isinstance(name, str) and f"{key}.".startswith(f"{name}.")]
     head = max(fitting, key=len, default=key.partition(".")[0])
     rest = key[len(head) + 1 :]
+    if within in _LABELLED and rest and head not in (*node, "*"):
+        raise InputError(f"--set {override}: {unknown(within[:-1], head, map(str, node))}")
     for name in list(node) if head == "*" else [head]:
-        node[name] = _with(node.get(name), rest, value, override) if rest else value
+        below = name if within is None else ""
+        node[name] = _with(node.get(name), rest, value, override, below) if rest else value
     # A task's length is given one way or the other, and the override is the later word.
     if other := {"steps": "epochs", "epochs": "steps"}.get(key):
         node.pop(other, None)

@@ -4,21 +4,65 @@ import math
 import re
 import reprlib
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from robustness.errors import InputError, unknown
+from robustness.study.descriptions import TaskSettings
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 def validated(model: type[Model], content: Any, where: str) -> Model:
+    given = mapping(content, where)
+    if issubclass(model, TaskSettings):
+        kinds = {
+            field.alias or name: field.annotation for name, field in model.model_fields.items()
+        }
+        given = {
+            key: value if _takes_text(kinds.get(key, str)) else _inferred(value)
+            for key, value in given.items()
+        }
     try:
-        return model.model_validate(mapping(content, where))
+        return model.model_validate(given)
     except ValidationError as error:
         problems = [_problem(model, detail, where) for detail in error.errors()]
         raise InputError("\n".join(dict.fromkeys(problems))) from None
+
+
+def _takes_text(kind: Any) -> bool:
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return any(isinstance(part, str) for part in parts)
+    if origin is Annotated:
+        return _takes_text(parts[0])
+    if origin is not None:
+        return any(map(_takes_text, parts[1:] if origin in (dict, Mapping) else parts))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return any(isinstance(member.value, str) for member in kind)
+    return isinstance(kind, type) and issubclass(kind, str | Path | BaseModel)
+
+
+def _inferred(value: Any) -> Any:
+    """As YAML 1.2 would read it, with fractions. Anything else is left for the schema to judge."""
+    if isinstance(value, dict):
+        return {key: _inferred(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_inferred(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if re.fullmatch(r"[-+]?\d{1,100}", value):
+        return int(value)
+    if re.fullmatch(r"\d{1,100}/[1-9]\d{0,100}", value):
+        return number(value, "")
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
+        return float(value)
+    return str(value)
 
 
 def _problem(model: type[BaseModel], detail: Any, where: str) -> str:
@@ -88,12 +132,5 @@ def typed(value: Any, kind: type, where: str) -> Any:
 def _scalar(value: Any, where: str) -> Any:
     if not isinstance(value, str | int | float | None):
         raise InputError(f"{where}: expected a single value, not {reprlib.repr(value)}")
-    if not isinstance(value, str):
-        return number(value, where) if isinstance(value, float) else value
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    if re.fullmatch(r"[-+]?\d+", value):
-        return int(value)
-    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", value):
-        return number(value, where)
-    return str(value)
+    value = _inferred(value)
+    return number(value, where) if isinstance(value, float) else value

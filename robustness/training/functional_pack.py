@@ -1,5 +1,6 @@
 """A pack whose optimizer keeps the contract: its whole step runs under vmap."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,9 +40,10 @@ class FunctionalPack(Pack):
         state = self.optimizer.init(self.x[0].clone(), self.y[0].clone())
         if not isinstance(state, dict) or not all(isinstance(v, Tensor) for v in state.values()):
             raise ContractError(f"{optimizer.__name__}.init must return a dict of tensors")
-        self._state = {key: repeated(value, len(cells)) for key, value in state.items()}
+        placed = game.workload.placed
+        self._state = {key: repeated(placed(value), len(cells)) for key, value in state.items()}
         traceable = is_traceable(optimizer) and is_traceable(type(game.workload))
-        self.uses_global_generator = not traceable
+        self.traceable = traceable
         self._replays = replays if traceable else None
         self._key: Any = (optimizer, canonical(self._settings), tuple(self._floats))
 
@@ -62,13 +64,17 @@ class FunctionalPack(Pack):
         floats = self._floats.items()
         return {k: value * scale if k in ("gamma", "lambda") else value for k, value in floats}
 
+    def _hyperparameters(self, floats: Tensors) -> Params:
+        """Copies, since `rate = hp["gamma"]; rate /= 2` must not reach the next step."""
+        return copy.deepcopy(self._settings) | {k: value.clone() for k, value in floats.items()}
+
     def _step(self, own: tuple[Any, ...], t: Tensor, draws: tuple[Any, ...]) -> tuple[Any, float]:
         evaluations = 0.0
 
         def one(x: Tensor, y: Tensor, state: State, buffers: Tensors, floats: Tensors) -> Any:
             nonlocal evaluations
             problem = StepProblem(self.game, x, y, buffers, draws)
-            hp = {**self._settings, **floats}
+            hp = self._hyperparameters(floats)
             result = self.optimizer.step(problem, x, y, dict(state), hp, t)
             new_x, new_y, new_state = self._checked(result, x, y, state)
             buffers = problem.moved_buffers()
@@ -109,7 +115,7 @@ class FunctionalPack(Pack):
 
     def rates(self, step: int) -> tuple[Tensor, Tensor] | None:
         def one(_: Tensor, state: State, floats: Tensors) -> tuple[Tensor, ...]:
-            hp = {**self._settings, **floats}
+            hp = self._hyperparameters(floats)
             rates = self.optimizer.rates(state, hp, self.x.new_full((), step)) or ()
             return tuple(torch.as_tensor(rate).mean() for rate in rates)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
-from robustness.training.problem import Game
+from robustness.training.problem import Game, StepProblem
 from robustness.training.workload import Point, Tensors
 
 
@@ -34,7 +34,8 @@ def repeated(tensor: Tensor, count: int) -> Tensor:
 
 
 class Pack(ABC):
-    uses_global_generator = True
+    traceable = False
+    """Whether its step is known to be plain tensor operations, which raise on no value."""
 
     def __init__(self, game: Game, start: Point, size: int) -> None:
         self.game = game
@@ -45,6 +46,11 @@ class Pack(ABC):
     @abstractmethod
     def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
         """Take a step. Returns which trials are finite, and each one's gradient evaluations."""
+
+    def has_finite_gradient(self, draws: tuple[Any, ...]) -> bool:
+        """For a pack of one, where it stands."""
+        x, y, buffers = self.x[0], self.y[0], {name: b[0] for name, b in self.buffers.items()}
+        return bool(all_finite(StepProblem(self.game, x, y, buffers, draws).grads(x, y)))
 
     def keep(self, rows: list[int]) -> None:
         """Drop every other trial."""

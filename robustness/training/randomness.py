@@ -14,6 +14,11 @@ class Stream(IntEnum):
     DRAWS_Y = 2
     STEP = 3
     EVALUATION = 4
+    STRAY_DRAWS = 5
+
+
+# For what a workload makes once for all seeds, which must come out alike on every worker.
+SET_UP_SEED = 0
 
 
 def stream_seed(seed: int, stream: Stream, step: int = 0) -> int:

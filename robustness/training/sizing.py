@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 from robustness.optimizers.adafm import AdaFM
 from robustness.study.resolved import Params
 from robustness.training import evaluation
-from robustness.training.recovery import is_out_of_memory
+from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.trainer import Trainer
 
 _CPU_BYTES = 2**30
@@ -97,6 +97,7 @@ def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
 
     AdaFM stands for every optimizer, as none of the built-in ones does much more in a step.
     """
+    notices = trainer.notices
     trainer = Trainer(trainer.workload, replay=False)
     device, steps = trainer.workload.device, trainer.workload.steps
     room = _CPU_BYTES
@@ -111,8 +112,9 @@ def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
         larger = min(4 * size, most)
         try:
             longer = _step_seconds(trainer, AdaFM, [cell] * larger, 0.05)
-        except Exception:
-            # Out of memory, or a workload that vmap refuses. Training says which, if it matters.
+        except Exception as error:
+            if not is_out_of_memory(error):
+                notices.append(f"trains one trial at a time, as a pack raised {explain(error)}")
             break
         if longer / larger > 1.1 * seconds / size:
             break

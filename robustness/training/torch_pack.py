@@ -10,6 +10,7 @@ from robustness.optimizers.torch_optim import build, needs_closure
 from robustness.study.resolved import Params
 from robustness.training.pack import Pack, all_finite, over_trials
 from robustness.training.problem import Game, Layout, StepProblem
+from robustness.training.randomness import seeded
 from robustness.training.workload import Point, Tensors
 
 Objective = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -22,6 +23,7 @@ class _Player:
         self, kind: type[torch.optim.Optimizer], cell: Params, rate: str, layout: Layout, at: Tensor
     ) -> None:
         self._layout = layout
+        self._stream = 10 if rate == "gamma" else 20
         self._parameters: Tensors = {
             k: torch.nn.Parameter(v.clone()) for k, v in layout.unflatten(at).items()
         }
@@ -35,6 +37,11 @@ class _Player:
             self._parameters[name].data.copy_(value)
 
     def descend(self, grad: Tensor, objective: Objective | None) -> None:
+        # A class that draws random numbers gets the same ones wherever it stands in its pack.
+        with seeded(torch.initial_seed() + self._stream, grad.device):
+            self._descend(grad, objective)
+
+    def _descend(self, grad: Tensor, objective: Objective | None) -> None:
         self._set_grad(grad)
         if objective is None:
             self.optimizer.step()
@@ -54,6 +61,16 @@ class _Player:
     def state(self) -> list[Tensor]:
         entries = [entry for entry in self.optimizer.state.values() if isinstance(entry, dict)]
         return [value for entry in entries for value in entry.values() if isinstance(value, Tensor)]
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the counters and the like that some classes keep on themselves."""
+        own = vars(self.optimizer).items()
+        kept = {k: v for k, v in own if isinstance(v, Tensor | float | int | str | None)}
+        return {"optimizer": self.optimizer.state_dict(), "attributes": kept}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(saved["optimizer"])
+        vars(self.optimizer).update(saved["attributes"])
 
     def evaluated_at(self) -> Tensor:
         """Schedule-free optimizers keep the weights to score apart from those that they train."""
@@ -137,12 +154,14 @@ class TorchPack(Pack):
 
     def _objective(self, player: str, y: Tensor, draws: tuple[Any, ...]) -> Objective | None:
         """What a lone trial's closure evaluates: one player's loss, the other held still."""
+        step_seed = torch.initial_seed()
 
         def objective(vector: Tensor) -> tuple[Tensor, Tensor]:
             at = (vector, y[0]) if player == "x" else (self.x[0], vector)
             buffers = {name: buffer[0] for name, buffer in self.buffers.items()}
             problem = StepProblem(self.game, *at, buffers, draws)
-            value, (grad,) = problem.differentiate(*at, player)
+            with seeded(step_seed, vector.device):
+                value, (grad,) = problem.differentiate(*at, player)
             self._evaluations += problem.evaluations
             return (value, grad) if player == "x" else (-value, -grad)
 
@@ -157,7 +176,7 @@ class TorchPack(Pack):
         return x, y, self.buffers
 
     def state_dict(self) -> dict[str, Any]:
-        optimizers = [player.optimizer.state_dict() for player in self._xs + self._ys]
+        optimizers = [player.state_dict() for player in self._xs + self._ys]
         return {**super().state_dict(), "optimizers": optimizers, "scale": self._scale}
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -166,4 +185,4 @@ class TorchPack(Pack):
         players = zip(self._xs + self._ys, [*self.x, *self.y], saved["optimizers"], strict=True)
         for player, vector, state in players:
             player.write(vector)
-            player.optimizer.load_state_dict(state)
+            player.load_state_dict(state)

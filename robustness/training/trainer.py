@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from typing import Any
 
@@ -12,16 +13,18 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from robustness.optimizers.contract import Optimizer
+from robustness.study.descriptions import TaskSettings
 from robustness.study.resolved import Params, Result
 from robustness.training import evaluation
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.functional_pack import FunctionalPack
 from robustness.training.pack import Pack
-from robustness.training.problem import Game, Layout
-from robustness.training.randomness import Stream, seeded, stream_seed
+from robustness.training.problem import Game, Layout, is_traceable
+from robustness.training.randomness import SET_UP_SEED, Stream, seeded, stream_seed
+from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.replay import Replays
 from robustness.training.torch_pack import TorchPack
-from robustness.training.workload import Point, Workload
+from robustness.training.workload import Arrays, Point, Workload
 
 # Divergence is noted on the device in every step, but reading the notes makes a GPU wait.
 _LOOK_EVERY = 10
@@ -48,6 +51,24 @@ class Trainer:
         device = workload.device
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
         self._replays = Replays() if replay else None
+        self.notices: list[str] = []
+        """What the user should be told about the task, each to follow its label."""
+
+    @classmethod
+    def of(
+        cls, kind: type[Workload], settings: TaskSettings, data: Arrays, device: torch.device
+    ) -> "Trainer":
+        with seeded(SET_UP_SEED, device):
+            unused = torch.get_rng_state()
+            trainer = cls(kind(settings, data, device))
+            if not torch.equal(unused, used := torch.get_rng_state()):
+                trainer.workload.init()
+                if torch.equal(used, torch.get_rng_state()):
+                    trainer.notices.append(
+                        f"starts every seed from the same weights: {kind.__name__} draws random "
+                        "numbers in `__init__` but none in `init`"
+                    )
+        return trainer
 
     def pack(self, optimizer: type[Any], cells: Sequence[Params], seed: int) -> Pack:
         """These cells at the starting point that `seed` gives."""
@@ -63,23 +84,33 @@ class Trainer:
     def steps(self, pack: Pack, seed: int, done: int = 0) -> Iterator[tuple[Tensor, float]]:
         """Advance the pack a step at a time, from the step after `done`."""
         workload = self.workload
-        streams = [Stream.DRAWS_X, Stream.DRAWS_Y]
-        sources = [
-            workload.draws(torch.Generator().manual_seed(stream_seed(seed, stream)))
-            for stream in streams[: 2 if workload.settings.batches == "independent" else 1]
-        ]
         # The draws follow from the seed alone, so a resumed pack draws past those it has used.
-        draws = itertools.islice(zip(*sources, strict=True), done, None)
-        for step in range(done + 1, workload.steps + 1):
-            if (drawn := next(draws, None)) is None:
-                raise RuntimeError(f"{type(workload).__name__}.draws ended before step {step}")
+        for step, drawn in itertools.islice(enumerate(self._draws(seed), 1), done, None):
             placed = tree_map_only(Tensor, workload.placed, drawn)
-            if pack.uses_global_generator:
-                with seeded(stream_seed(seed, Stream.STEP, step), workload.device):
-                    outcome = pack.advance(placed, step)
-            else:
-                outcome = pack.advance(placed, step)
+            if pack.traceable:
+                yield pack.advance(placed, step)
+                continue
+            with seeded(stream_seed(seed, Stream.STEP, step), workload.device):
+                outcome = _advanced(pack, placed, step)
             yield outcome
+
+    def _draws(self, seed: int) -> Iterator[tuple[Any, ...]]:
+        workload = self.workload
+        streams = [Stream.DRAWS_X, Stream.DRAWS_Y][: 1 + (workload.settings.batches != "shared")]
+        generators = [torch.Generator().manual_seed(stream_seed(seed, one)) for one in streams]
+        draws = None
+        for step in range(1, workload.steps + 1):
+            # A workload that forgets `generator=` somewhere still follows the seed.
+            with (
+                nullcontext()
+                if is_traceable(type(workload))
+                else seeded(stream_seed(seed, Stream.STRAY_DRAWS, step), workload.device)
+            ):
+                draws = draws or zip(*map(workload.draws, generators), strict=True)
+                drawn = next(draws, None)
+            if drawn is None:
+                raise RuntimeError(f"{type(workload).__name__}.draws ended before step {step}")
+            yield drawn
 
     @torch.no_grad()
     def train(
@@ -95,6 +126,7 @@ class Trainer:
         training = _Training(self, self.pack(optimizer, cells, seed), seed)
         if checkpoint and (saved := checkpoint.load(self.workload.device)):
             training.restore(saved)
+            del saved
         else:
             training.record_start()
         for finite, evaluations in self.steps(training.pack, seed, training.step):
@@ -104,6 +136,16 @@ class Trainer:
             if checkpoint and checkpoint.is_due() and training.step < self.workload.steps:
                 checkpoint.save(training.state_dict())
         return training.finish(samples)
+
+
+def _advanced(pack: Pack, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
+    """An SVD raises on NaN. That must count as divergence, since a failure is not scored."""
+    try:
+        return pack.advance(draws, step)
+    except Exception as error:
+        if len(pack.x) > 1 or is_out_of_memory(error) or pack.has_finite_gradient(draws):
+            raise
+        return torch.zeros(1, dtype=torch.bool, device=pack.x.device), 1.0
 
 
 class _Training:
@@ -136,11 +178,12 @@ class _Training:
         self.finite_steps += self.finite
         steps = self.trainer.workload.steps
         due = self.step % self.trainer.eval_every == 0 or self.step == steps
-        if due or self.step % _LOOK_EVERY == 0:
+        looking = self.step % _LOOK_EVERY == 0 or not self.pack.traceable
+        if due or looking:
             self._retire_diverged()
         if due and self.live:
             self._record()
-        if self.step % _LOOK_EVERY == 0 and self.live:
+        if looking and self.live:
             self._drop_diverged()
 
     def _evaluated(self, rows: list[int]) -> list[dict[str, float]]:
@@ -177,7 +220,8 @@ class _Training:
         size = len(self.trial_in_row)
         dead = size - len(self.live)
         parameters = self.pack.game.x.size + self.pack.game.y.size
-        if 4 * dead >= size and dead * parameters >= _WORTH_DROPPING:
+        pays = 4 * dead >= size and dead * parameters >= _WORTH_DROPPING
+        if pays or (dead and not self.pack.traceable):
             rows = self.live
             self.pack.keep(rows)
             self.trial_in_row = [self.trial_in_row[row] for row in rows]
@@ -185,7 +229,13 @@ class _Training:
             self.live = list(range(len(rows)))
 
     def finish(self, samples: bool) -> list[Result]:
-        sheets = evaluation.sample_sheets(self.pack, self.live if samples else [], self.seed)
+        try:
+            sheets = evaluation.sample_sheets(self.pack, self.live if samples else [], self.seed)
+        except Exception as error:
+            sheets = []
+            self.trainer.notices.append(
+                f"keeps no samples, as drawing them raised {explain(error)}"
+            )
         for row, sheet in itertools.zip_longest(self.live, sheets):
             result = self.results[self.trial_in_row[row]]
             result.steps_done, result.grad_evals = self.step, self.evaluations[-1]

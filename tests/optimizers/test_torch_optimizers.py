@@ -59,10 +59,26 @@ def test_a_class_that_needs_a_closure_trains_one_trial_at_a_time():
     assert reached.tolist() == pytest.approx([0.5, -0.3, 0.5, -0.3], abs=1e-6)
 
 
-@pytest.mark.parametrize("name", ["Lion", "AdaBelief", "ScheduleFreeAdamW"])
+@pytest.mark.parametrize("name", ["Lion", "AdaBelief", "MADGRAD"])
+def test_a_third_partys_class_steps_as_in_a_plain_loop(name):
+    trainer = shared_trainer({**TOY, "start": [0.5, -0.3, 0.2, 0.1]})
+    kind, cells = method(f"pytorch_optimizer:{name}", gamma=[0.01, 0.03], lam=0.02)
+    x, y = (
+        torch.tensor(v, dtype=torch.float64).requires_grad_() for v in ([0.5, -0.3], [0.2, 0.1])
+    )
+    players = kind([x], lr=0.03), kind([y], lr=0.02)
+    for _ in range(TOY["steps"]):
+        gx, gy = torch.autograd.grad(trainer.workload.f(x, y), [x, y])
+        x.grad, y.grad = gx, -gy
+        for player in players:
+            player.step()
+    torch.testing.assert_close(everything(trained(trainer, kind, cells), 1), torch.cat([x, y]))
+
+
+@pytest.mark.parametrize("name", ["AdaBelief", "ScheduleFreeAdamW"])
 def test_a_third_partys_class_learns_unchanged(name):
     trainer = shared_trainer({"workload": "auc", "steps": 120})
-    kind, cells = method(f"pytorch_optimizer:{name}", gamma=[0.001, 0.003, 0.01], lam=[0.01, 0.1])
+    kind, cells = method(f"pytorch_optimizer:{name}", gamma=[0.003, 0.01], lam=0.1)
     assert max(result.score for result in trainer.train(kind, cells, 0)) > 0.85
 
 

@@ -141,6 +141,40 @@ def test_a_notebooks_class_is_known_by_its_code_and_the_globals_it_uses():
     assert moved(loaded(notebook)) == 10
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "class Config: pass\nconfig = Config(); config.k = 1\ndef shift(): return config.k",
+        "class Shift:\n def get(self): return 1\nshift = Shift().get",
+        "import functools\nshift = functools.partial(lambda k: k + 1, 0)",
+        "import functools\ndef loud(f):\n @functools.wraps(f)\n def g(): return f() + 1\n return g"
+        "\nshift = loud(shift)",
+        "import torch\n@torch.no_grad()\ndef shift(): return 1",
+    ],
+)
+def test_an_edit_to_whatever_a_notebooks_class_calls_changes_its_code(cell):
+    def run(text):
+        exec(CELL + text, notebook := {"__name__": "__main__", "SHIFT": 0})
+        keys = {"tasks": ["quadratic"], "optimizers": {"o": {"use": notebook["Mine"]}}}
+        return code(load_study(keys))
+
+    assert run(cell) == run(cell) != run(cell.replace("1", "2"))
+
+
+def test_a_users_code_in_another_folder_counts_and_travels(project, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    library = tmp_path_factory.mktemp("lab") / "labcore.py"
+    head = f"import sys\nsys.path.insert(0, {str(library.parent)!r})\nfrom labcore import"
+    (project / "mine.py").write_text(MINE.replace("from parts.scaling import", head))
+    found = []
+    for scale in (1, 20):
+        library.write_text(f"SCALE = {scale}")
+        found.append(load(project))
+    library.unlink()
+    assert code(found[0]) != code(found[1])
+    assert [moved(loaded) for loaded in found] == [3, 60]
+
+
 def test_an_entry_point_of_another_distribution(project, monkeypatch):
     (record := project / "theirs-1.0.dist-info").mkdir()
     (record / "METADATA").write_text("Name: theirs\nVersion: 1.0\n")

@@ -140,9 +140,26 @@ def test_overrides(load):
     tasks = load(text, "tasks.*.steps=7", "tasks.a.b.epochs=2").study.tasks
     lengths = {name: (t.settings["steps"], t.settings.get("epochs")) for name, t in tasks.items()}
     assert lengths == {"toy": (7, None), "a.b": (None, 2), "twin": (7, None)}
-    for override, message in [("seeds", "KEY=VALUE"), ("seeds.x=1", "has no keys")]:
+    for override, message in [
+        ("seeds", "KEY=VALUE"),
+        ("seeds.x=1", "has no keys"),
+        ("tasks.tot.steps=1", "unknown task 'tot'"),
+    ]:
         with pytest.raises(InputError, match=message):
             load(CLEAN, override)
+
+
+def test_an_override_that_would_change_nothing_is_refused():
+    with pytest.raises(InputError, match="every optimizer has its own gamma"):
+        load_study("paper-auc", ["grid.gamma=0.1"])
+    assert sum(load_study("paper-auc", ["optimizers.*.gamma=0.1"]).study.sizes().values()) == 4392
+
+
+def test_a_tasks_numbers_as_people_type_them(load):
+    text = "tasks: [auc]\noptimizers: [adafm]"
+    keys = ["tasks.auc.steps=1e4", "tasks.auc.imratio=1/10", "tasks.auc.rate_cuts=0.5"]
+    settings = load(text, *keys).study.tasks["auc"].settings
+    assert (settings["steps"], settings["imratio"], settings["rate_cuts"]) == (10_000, 0.1, [0.5])
 
 
 def test_only_keeps_the_named_tasks_and_optimizers(load):
@@ -153,8 +170,8 @@ def test_only_keeps_the_named_tasks_and_optimizers(load):
 def test_a_path_starts_at_the_file_or_at_the_shell(load, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path.parent)
     text = CLEAN.replace("imratio: 0.1", "path: images")
-    assert load(text).recipes["auc"].settings["path"] == tmp_path / "images"
-    assert load(text, "tasks.auc.path=x").recipes["auc"].settings["path"] == tmp_path.parent / "x"
+    assert load(text).recipes["auc"].paths["path"] == tmp_path / "images"
+    assert load(text, "tasks.auc.path=x").recipes["auc"].paths["path"] == tmp_path.parent / "x"
 
 
 @pytest.mark.parametrize(

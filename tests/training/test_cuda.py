@@ -28,6 +28,14 @@ def test_a_seed_is_the_same_experiment_on_a_gpu(task, name):
     assert scores[0] == pytest.approx(scores[1], rel=1e-4)
 
 
+@pytest.mark.parametrize("model", ["cnn", "resnet20"])
+def test_colour_images_pack_under_cudnn(model, cifar_subsets):
+    task = {"workload": "auc", "dataset": "cifar10", "model": model, "steps": 2}
+    trainer = trainer_for({**task, "path": str(cifar_subsets / "cifar10-subset")}, "cuda")
+    results = trainer.train(*method("adafm", gamma=[0.1, 0.3]), 0)
+    assert [(result.status, result.pack_size) for result in results] == [("ok", 2)] * 2
+
+
 def test_a_pack_too_large_for_the_card_is_halved():
     task = {"workload": "auc", "model": "resnet20", "image_size": 32, "batch_size": 128, "steps": 2}
     trainer, recovery = trainer_for(task, "cuda"), Recovery()
