@@ -8,8 +8,11 @@ import pandas as pd
 from robustness.analysis import sampling
 from robustness.analysis.contests import Contests
 from robustness.analysis.grids import Layout
+from robustness.analysis.intervals import held_out_interval
+from robustness.analysis.measures import ROUNDING
 from robustness.analysis.plane import is_grid
 from robustness.analysis.quality import Contest
+from robustness.analysis.summary import held_out_best
 from robustness.analysis.verdicts import FEWEST_SEEDS
 from robustness.analysis.wording import counted, describe_window, interval, listing, number
 
@@ -52,14 +55,7 @@ def _training(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
     if rows["diverged"].sum() == rows["trials"].sum():
         yield "nothing trained, so nothing is ranked: every trial diverged."
     elif not contest.trained:
-        unit = " decades" if contest.scale.metric.log else ""
-        doubt = "and that interval allows no gain; more seeds may settle it"
-        ending = doubt if anchors.improves else "which is no improvement"
-        yield (
-            f"nothing trained{' beyond doubt' if anchors.improves else ''}, so nothing is ranked: "
-            "the held-out best gains "
-            f"{interval(*anchors.gain)}{unit} on s₀, {ending}."
-        )
+        yield untrained(contest)
     if anchors.from_worst and not np.isnan(anchors.untrained):
         yield (
             "there is no untrained score, so s₀ is the worst finite score; "
@@ -67,6 +63,32 @@ def _training(contest: Contest, rows: pd.DataFrame) -> Iterator[str]:
         )
     if contest.provisional:
         yield "no cell has all its seeds, so s* and all that rests on it are provisional."
+
+
+def untrained(contest: Contest) -> str:
+    """Why a task that has results is not ranked."""
+    anchors = contest.anchors()
+    if np.isnan(anchors.best):
+        return "nothing is ranked, since no optimizer that may set s* has a score."
+    unit = " decades" if contest.scale.metric.log else ""
+    start = "nothing trained" if contest.hopeless else 'this counts as "nothing trained"'
+    doubt = "an interval that does not exclude 0; more seeds may settle it"
+    text = (
+        f"{start}, so nothing is ranked: s* gains {interval(*anchors.gain)}{unit} on s₀, "
+        f"{doubt if anchors.improves else 'which is no improvement'}."
+    )
+    learners = [
+        name
+        for name in contest.landscapes
+        if held_out_interval(held_out_best(contest.graded(name))).lo
+        > anchors.luckiest_start + ROUNDING * abs(anchors.luckiest_start)
+    ]
+    if learners and not anchors.from_worst:
+        text += (
+            f" Yet for {listing(learners)} the whole interval of the held-out best is better than "
+            "every seed's untrained score."
+        )
+    return text
 
 
 def about_the_best(contest: Contest) -> Iterator[str]:

@@ -127,14 +127,20 @@ def _on_task(
     if frechet:
         readings[_ON_FRECHET] = (frechet, good)
         best[_ON_FRECHET] = verdicts.beats(frechet, subject, tiada)
+
+    def untuned(one: Contest, at: float) -> Outcome:
+        if not contests.sources.optimizers[subject].defaults:
+            return Outcome(lacking=[f"The store does not say what the defaults of {subject} are"])
+        return verdicts.untuned(one, subject, at)
+
     return [
         Claim(
             "untuned",
             contest.name,
             subject,
             f"The defaults of {subject} are enough",
-            verdicts.untuned(contest, subject, good),
-            {name: verdicts.untuned(one, subject, at) for name, (one, at) in readings.items()},
+            untuned(contest, good),
+            {name: untuned(one, at) for name, (one, at) in readings.items()},
         ),
         Claim(
             "wider",

@@ -51,6 +51,8 @@ def is_grid(grid: Grid, axes: list[str]) -> bool:
     """Whether the cells lie on a lattice in `axes`, as opposed to a random search."""
     if grid.suggestions is not None and axes:
         return False
+    # An import's optimizers need not share their hyperparameters.
+    axes = [name for name in axes if name in grid.cells]
     if grid.blocks or grid.stand_ins is not None or not axes:
         return True
     levels = [grid.cells[name].nunique(dropna=False) for name in axes]

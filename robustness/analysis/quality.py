@@ -29,6 +29,8 @@ class Anchors:
     """The best untrained merit of any seed."""
     setter: tuple[str, int] | None
     """The optimizer and cell that are best on all seeds."""
+    level: list[str]
+    """The other optimizers that have a cell as good as the setter's."""
     from_worst: bool
     """Whether s₀ is the worst finite score, for want of an untrained one."""
     held: np.ndarray
@@ -130,6 +132,16 @@ class Contest:
         beyond_every_start = anchors.bounds[0] > anchors.luckiest_start
         return anchors.improves and bool(beyond_every_start or not anchors.gain.lo <= 0)
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether no cell at all beats s₀. One erratic cell can spoil s* while others learn."""
+        anchors = self.anchors()
+        cells = (mean(self.graded(name).merit) for name in self.landscapes)
+        best = max(np.fmax.reduce(one, initial=-np.inf) for one in cells)
+        if np.isnan(anchors.untrained):
+            return bool(best == -np.inf)
+        return not (anchors.improves or replace(anchors, best=best).improves)
+
     def common_seeds(self, *optimizers: str) -> np.ndarray:
         return np.all([self.landscapes[name].seeds for name in optimizers], axis=0)
 
@@ -189,6 +201,9 @@ class Contest:
             owners.append((name, np.flatnonzero(cells)))
         held = held_out(np.vstack(scores), np.vstack(choice))
         setter = _owner(owners, best_row(np.vstack(choice)))
+        top = leaders(mean(np.vstack(choice)))
+        names = np.repeat(self.setters, [len(cells) for _, cells in owners])
+        level = list(dict.fromkeys(names[top].tolist()))[1:]
         searches = [name for name in self.setters if self.landscapes[name].grid.adaptive]
         if searches:
             found, chosen = (
@@ -200,7 +215,16 @@ class Contest:
         best, lo, hi = map(float, held_out_interval(held))
         luckiest = float(starts.max(initial=-np.inf))
         return Anchors(
-            untrained, best, (lo, hi), gain, luckiest, setter, from_worst, held, bool(searches)
+            untrained,
+            best,
+            (lo, hi),
+            gain,
+            luckiest,
+            setter,
+            level,
+            from_worst,
+            held,
+            bool(searches),
         )
 
 

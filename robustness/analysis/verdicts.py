@@ -18,6 +18,7 @@ FEWEST_SEEDS = 3
 MOST_PHI = 0.05
 LEAST_TUNED_ONCE = 0.8
 WINDOW_ONLY = "within this window only"
+NO_GAIN = "s* is not shown to be better than s₀"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _unusable(contest: Contest, subject: str) -> Outcome | None:
         return Outcome(lacking=[f"{subject} has no result on this task"])
     if contest.landscapes[subject].grid.adaptive:
         return Outcome(lacking=[f"A search chose the cells of {subject} by their scores"])
-    return None if contest.trained else Outcome(lacking=["Nothing is shown to have trained"])
+    return None if contest.trained else Outcome(lacking=[NO_GAIN])
 
 
 def untuned(contest: Contest, subject: str, good: float) -> Outcome:
@@ -196,7 +197,9 @@ def beats(contest: Contest, subject: str, rivals: dict[str, list[str]]) -> Outco
 def transfers(contests: list[Contest], subject: str) -> Outcome:
     found = transfer(contests, subject)
     if len(found.tasks) < 2:
-        return Outcome(lacking=[f"It needs two tasks that trained, and has {len(found.tasks)}"])
+        return Outcome(
+            lacking=[f"It needs two tasks that count as trained, and has {len(found.tasks)}"]
+        )
     _, once, phi = found.heldout
     if np.isnan(phi.value):
         shared = "seed" if found.shared_cells else "finished cell"

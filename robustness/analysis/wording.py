@@ -7,6 +7,7 @@ from typing import Any
 from robustness.analysis.landscape import Grid
 
 _SYMBOLS = {"gamma": "γ", "lambda": "λ", "beta": "β", "delta": "δ"}
+_MOST_SHARED_DIGITS = 8
 NOTHING = "–"
 
 
@@ -20,6 +21,14 @@ def number(value: float | None, digits: int = 3) -> str:
     # Going through float writes 1500 rather than 1.5e+03.
     text = f"{float(f'{value:.{digits}g}') + 0.0:.{max(digits, 6)}g}"
     return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def score_digits(untrained: float, best: float, digits: int) -> int:
+    """`digits`, and as many more as s₀ and s* share: -1234 and -1239 must not both be -1240."""
+    if not (best and 0 < abs(best - untrained) < math.inf):
+        return digits
+    shared = math.floor(math.log10(abs(best)) - math.log10(abs(best - untrained)))
+    return digits + min(max(shared, 0), _MOST_SHARED_DIGITS)
 
 
 def interval(value: float, lo: float, hi: float) -> str:

@@ -7,7 +7,14 @@ import numpy as np
 from robustness.analysis import summary
 from robustness.analysis.claims import Claim
 from robustness.analysis.findings import Findings
-from robustness.analysis.wording import describe_cell, describe_window, listing, number
+from robustness.analysis.verdicts import NO_GAIN
+from robustness.analysis.wording import (
+    describe_cell,
+    describe_window,
+    listing,
+    number,
+    score_digits,
+)
 from robustness.report.tables import HEADINGS
 
 NO_SUBJECT = (
@@ -20,8 +27,9 @@ def ranking(findings: Findings, task: str) -> str:
     if not findings.rows(task)["trials"].any():
         return "No trial has a result yet."
     if not (contest := findings.contests.main[task]).trained:
-        doubt = " beyond doubt" if contest.anchors().improves else ""
-        return f"Nothing trained{doubt}, so nothing is ranked."
+        if contest.hopeless:
+            return "Nothing trained, so nothing is ranked."
+        return f'Nothing is ranked: {NO_GAIN}, which counts as "nothing trained".'
     if len(rows) < 2:
         return "There is only one optimizer to rank." if len(rows) else "Nothing is ranked."
     measure = summary.ranked_by(rows)
@@ -47,24 +55,24 @@ def yardstick(findings: Findings, task: str) -> str:
     """s₀, s*, who set it, what counts as good, and the window."""
     contest, good = findings.contests.main[task], findings.contests.question.good
     anchors, scale, plane = contest.anchors(), contest.scale, contest.plane
+    ends = scale.score([anchors.untrained, anchors.best])
+    digits = score_digits(ends[0], ends[1], 4)
+    untrained, best = (number(one, digits) for one in ends)
     parts = []
     if anchors.setter:
         name, cell = anchors.setter
         where = describe_cell(contest.landscapes[name].grid, cell)
         start = "the worst finite score" if anchors.from_worst else "untrained"
         end = "the best" if np.isnan(anchors.gain.lo) else "the best, on held-out seeds"
+        level = f", level with {listing(anchors.level)}" if anchors.level else ""
         parts.append(
-            f"s₀ = {number(scale.score(anchors.untrained), 4)} ({start}) and "
-            f"s* = {number(scale.score(anchors.best), 4)} ({end}; {name} leads"
-            f"{f' at {where}' if where else ''})."
+            f"s₀ = {untrained} ({start}) and s* = {best} ({end}; {name} leads"
+            f"{f' at {where}' if where else ''}{level})."
         )
     elif anchors.from_searches and contest.trained:
-        parts.append(
-            f"s₀ = {number(scale.score(anchors.untrained), 4)} and "
-            f"s* = {number(scale.score(anchors.best), 4)} (the mean of each seed's best trial)."
-        )
+        parts.append(f"s₀ = {untrained} and s* = {best} (the mean of each seed's best trial).")
     if contest.trained:
-        threshold = number(summary.good_score(contest, good), 4)
+        threshold = number(summary.good_score(contest, good), digits)
         parts.append(
             f"A trial is good at {threshold} or {'more' if scale.sign > 0 else 'less'} "
             f"(quality {number(good)})."

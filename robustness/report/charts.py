@@ -98,7 +98,7 @@ def importance(rows: pd.DataFrame, title: str, styles: dict[str, Look]) -> Drawi
             f"Estimated by Optuna's fANOVA, with no interval, where the grid is not full: "
             f"{', '.join(estimated)}."
             if len(estimated)
-            else "Computed on the whole of each grid, with 95% intervals."
+            else "Computed on each grid's cells in the window, with 95% intervals."
         ),
     )
 
@@ -135,8 +135,9 @@ def regions(contests: list[Contest], good: float) -> Drawing | None:
     return Drawing(
         figure,
         title,
-        "The cells that are good on at least half of their seeds, on each task that trained. Where "
-        "the regions overlap, one setting serves those tasks. An empty panel has no good cell.",
+        "The cells that are good on at least half of their seeds, on each task that counts as "
+        "trained. Where the regions overlap, one setting serves those tasks. An empty panel has "
+        "no good cell.",
     )
 
 

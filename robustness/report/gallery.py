@@ -61,9 +61,8 @@ def _heatmaps(contest: Contest, title: str, good: float) -> Iterator[tuple[str, 
     overview = [panel for name in contest.landscapes for panel in panels.overview(contest, name)]
     counts = {name: panels.slice_count(contest, name) for name in contest.landscapes}
     caption = (
-        "Each cell's mean over seeds, in which a diverged trial counts as the untrained score. All "
-        "panels share one scale. The good region holds the cells that are good on at least half "
-        "of their seeds."
+        "Each cell's mean over seeds, in which a diverged trial counts as s₀. All panels share "
+        "one scale. The good region holds the cells that are good on at least half of their seeds."
     )
     if any(one.grid.inferred.any() for one in contest.landscapes.values()):
         caption += " A dotted cell was not trained, and shows the nearest one that was."

@@ -11,7 +11,8 @@ from robustness.analysis import measures, summary
 from robustness.analysis.findings import Findings
 from robustness.analysis.newcomers import MEASURES, cell_differences
 from robustness.analysis.quality import Contest
-from robustness.analysis.wording import NOTHING, describe_cell, listing, number
+from robustness.analysis.verdicts import NO_GAIN
+from robustness.analysis.wording import NOTHING, describe_cell, listing, number, score_digits
 from robustness.report import heatmaps, panels
 from robustness.report.plate import Drawing, wrap
 from robustness.report.tables import HEADINGS, Entry, entry, filled
@@ -29,9 +30,8 @@ def place(findings: Findings, task: str, newcomer: str) -> str:
     if not own["trials"].any():
         return f"{task}: {newcomer} has no result."
     if not contest.trained:
-        doubt = " beyond doubt" if contest.anchors().improves else ""
         setters = listing(contest.setters or ["no optimizer"])
-        return f"{task}: {newcomer} is not ranked, since nothing trained{doubt} under {setters}."
+        return f"{task}: {newcomer} is not ranked, since under {setters} {NO_GAIN}."
     if pd.isna(rank := own["rank"].item()):
         return (
             f"{task}: {newcomer} is not ranked, since it has no even sample of the common window."
@@ -43,9 +43,10 @@ def place(findings: Findings, task: str, newcomer: str) -> str:
     text += " (provisional, since trials are still to run)." if rows["unrun"].any() else "."
     best, mark = own["best_heldout"].item(), own["s_star"].item()
     if newcomer not in contest.reference and contest.scale.sign * (best - mark) > 0:
+        digits = score_digits(own["s0"].item(), mark, 4)
         text += (
-            f" Its held-out best, {number(best, 4)}, is beyond the s* of the others, "
-            f"{number(mark, 4)}, so its quality is capped at 1 there."
+            f" Its held-out best, {number(best, digits)}, is beyond the s* of the others, "
+            f"{number(mark, digits)}, so its quality is capped at 1 there."
         )
     return text
 

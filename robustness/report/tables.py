@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from robustness.analysis.findings import Findings
-from robustness.analysis.wording import NOTHING, number
+from robustness.analysis.wording import NOTHING, number, score_digits
 
 HEADINGS = {
     "good_area": "good area",
@@ -52,8 +52,10 @@ def entry(row: dict[str, Any], measure: str) -> Entry:
     """A measure and its interval as text. An area that the window cuts is a lower bound."""
     at_least = measure == "good_area" and row.get("touches_edge") is True
     lo, hi = (row.get(f"{measure}_{side}", math.nan) for side in ("lo", "hi"))
-    bounds = "" if math.isnan(lo) else f"[{number(lo)}, {number(hi)}]"
-    return Entry(("≥ " if at_least else "") + number(row[measure]), bounds)
+    is_score = measure in ("best", "best_heldout") and "s_star" in row
+    digits = score_digits(row["s0"], row["s_star"], 3) if is_score else 3
+    bounds = "" if math.isnan(lo) else f"[{number(lo, digits)}, {number(hi, digits)}]"
+    return Entry(("≥ " if at_least else "") + number(row[measure], digits), bounds)
 
 
 def rank(row: dict[str, Any]) -> str:

@@ -1,0 +1,102 @@
+"""What the report says must be true, also of awkward results."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from robustness.analysis import sources
+from robustness.analysis.findings import find
+from robustness.analysis.question import Question
+from robustness.cli.app import main
+from robustness.report import analyze, answers, tables
+from robustness.store import Result
+
+
+def findings(store):
+    return find(sources.read([store]), Question())
+
+
+@pytest.fixture
+def imported(tmp_path, monkeypatch):
+    def run(rows, *flags):
+        pd.DataFrame(rows).to_csv(source := tmp_path / "task.csv", index=False)
+        command = ["import", source, "--out", tmp_path / "store", "--score", "score", *flags]
+        monkeypatch.setattr("sys.argv", ["robustness", *map(str, command)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        assert stop.value.code == 0
+        return tmp_path / "store"
+
+    return run
+
+
+@pytest.mark.parametrize("crash", [0.52, -50.0])
+def test_an_erratic_best_cell_does_not_deny_that_others_learn(make_store, crash):
+    def score(trial):
+        if trial.optimizer == "adafm":
+            return Result("ok", 0.98, 0.5)
+        return Result("ok", crash if trial.seed == 2 else 0.99, 0.5)
+
+    found = findings(make_store({"adafm": {}, "rsgda": {}}, score=score))
+    assert found.summary["rank"].isna().all()
+    assert answers.ranking(found, "task").startswith("Nothing is ranked: s* is not shown")
+    warning = next(one for one in found.warnings if "nothing is ranked" in one)
+    assert "counts as" in warning
+    assert "Yet for adafm the whole interval" in warning
+    assert found.claims[0].outcome.reason == "s* is not shown to be better than s₀."
+
+
+def test_where_no_cell_learns_nothing_trained(make_store):
+    found = findings(make_store({"adafm": {}}, score=lambda _: Result("ok", 0.5, 0.5)))
+    assert answers.ranking(found, "task") == "Nothing trained, so nothing is ranked."
+    assert not any("Yet" in one for one in found.warnings)
+
+
+def test_a_reference_without_any_score_does_not_deny_that_others_learn(make_store):
+    def score(trial):
+        return Result("ok", 0.9, None) if trial.optimizer == "a" else Result("diverged", None, None)
+
+    store = make_store({"a": {}, "b": {}}, score=score)
+    found = find(sources.read([store]), Question(reference=("b",)))
+    assert answers.ranking(found, "task").startswith("Nothing is ranked")
+    assert any("no optimizer that may set s* has a score" in one for one in found.warnings)
+
+
+def test_optimizers_that_tie_for_the_best_are_all_named(make_store):
+    def score(trial):
+        return Result("ok", 0.9 if trial.optimizer == "rsgda" else 1.0, 0.5)
+
+    found = findings(make_store({"adafm": {}, "rsgda": {}, "tiada": {}}, score=score))
+    assert "level with tiada)" in answers.yardstick(found, "task")
+
+
+def test_scores_far_from_zero_keep_the_digits_that_differ(make_store):
+    store = make_store({"a": {}}, score=lambda trial: Result("ok", 1239 + trial.seed / 4, 1234.0))
+    found = findings(store)
+    row = found.summary.to_dict("records")[0]
+    assert tables.entry(row, "best_heldout") == ("1239.2", "[1238.3, 1240.2]")
+    assert "s* = 1239.25 " in answers.yardstick(found, "task")
+    assert "good at 1238.72" in answers.yardstick(found, "task")
+
+
+def test_an_import_does_not_know_the_defaults(imported):
+    rows = [
+        {"optimizer": "adafm", "gamma": x, "lambda": y, "score": x * y}
+        for x, y in itertools.product([0.1, 1], repeat=2)
+    ]
+    reason = findings(imported(rows, "--maximize")).claims[0].outcome.reason
+    assert reason == "The store does not say what the defaults of adafm are."
+
+
+def test_an_imported_optimizer_may_lack_another_ones_hyperparameter(imported, tmp_path):
+    rows = [
+        {"optimizer": name, "lr": lr, "momentum": momentum, "score": -abs(np.log10(lr) + 2)}
+        for name, momentum in [("adam", None), ("sgd", 0.5), ("sgd", 0.9)]
+        for lr in (1e-3, 1e-2, 1e-1)
+    ]
+    store = imported(rows, "--maximize", "--param", "lr", "--param", "momentum")
+    summary = analyze(store, tmp_path / "report").summary
+    assert summary["good_share"].tolist() == pytest.approx([1 / 3, 1 / 3])
+    assert summary["rank"].notna().all()
