@@ -87,16 +87,16 @@ def test_a_run_goes_on_after_every_way_of_stopping_it(tmp_path, watch, short_fol
             until(lambda run=run: not run.family())
             assert not list(short_folder.glob("ray*"))
 
-    with held_at(7) as run:
-        run.until(lambda: study.arrivals(7))
-        os.kill(run.pid, signal.SIGKILL)
-        until(lambda: not run.family())
-    status, said = cli("status", study.out)
-    assert status == 0 and "0 trials done" in said and "8 left" in said
-
-    with held_at(None) as run:
-        assert run.wait() == 0, run.said()
-        assert "8 trials done" in run.said()
+    with held_at(7) as killed:
+        (worker,) = killed.until(lambda: study.arrivals(7))
+        os.kill(killed.pid, signal.SIGKILL)
+        # Ray's other processes may take a minute to notice; the next run need not wait for them.
+        until(lambda: worker["pid"] not in killed.family())
+        status, said = cli("status", study.out)
+        assert status == 0 and "0 trials done" in said and "8 left" in said
+        with held_at(None) as run:
+            assert run.wait() == 0, run.said()
+            assert "8 trials done" in run.said()
     study.assert_undisturbed()
 
     before = load_trials(study.out)
