@@ -66,7 +66,7 @@ def _bare_zero(argument: inspect.Parameter) -> bool:
 
 
 def build(
-    kind: Any, parameters: list[torch.nn.Parameter], cell: Params, rate: float
+    kind: Any, parameters: list[torch.Tensor], cell: Params, rate: float
 ) -> torch.optim.Optimizer:
     """An instance with this cell's settings. Those at their default are left to the class."""
     keywords = {}

@@ -1,6 +1,7 @@
 """The study file: its keys, their checks, and the resolved study that they describe."""
 
 import math
+import os
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -148,8 +149,9 @@ def _task(label: str, content: Any, folder: Path, catalog: Catalog) -> tuple[Tas
     settings = validated(workload.settings, given, where)
 
     typed_here = {str(Path(text)) for text in given.values() if isinstance(text, FromCommandLine)}
+    # `Path.expanduser` raises on an unknown user; this leaves a path that is reported as missing.
     paths = {
-        key: (Path.cwd() if str(value) in typed_here else folder) / value.expanduser()
+        key: (Path.cwd() if str(value) in typed_here else folder) / os.path.expanduser(value)  # noqa: PTH111
         for key, value in settings
         if isinstance(value, Path)
     }

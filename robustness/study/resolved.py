@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -179,8 +179,13 @@ class Result:
     """A sheet of samples from a generative task."""
 
 
+def trial_ids(lineage: str, params: Mapping[str, Any], seeds: Iterable[int]) -> list[str]:
+    cell = canonical(params)
+    return [digest(lineage, cell, str(seed)) for seed in seeds]
+
+
 def trial_id(lineage: str, params: Mapping[str, Any], seed: int) -> str:
-    return digest(lineage, canonical(params), str(seed))
+    return trial_ids(lineage, params, [seed])[0]
 
 
 class Study(Record):
@@ -233,5 +238,7 @@ class Study(Record):
             lineage = self.lineage(task, optimizer)
             sampler = REFINE if (task, optimizer) in refined else None
             for cell in self.cells(task, optimizer):
-                for seed in self.seeds:
-                    yield Trial(trial_id(lineage, cell, seed), task, optimizer, seed, cell, sampler)
+                for seed, name in zip(
+                    self.seeds, trial_ids(lineage, cell, self.seeds), strict=True
+                ):
+                    yield Trial(name, task, optimizer, seed, cell, sampler)

@@ -30,6 +30,8 @@ from robustness.training.sizing import Sizing
 
 logger = logging.getLogger(__name__)
 
+_Sized = tuple[Sizing, list[str]] | None
+
 _COUNT_EVERY_SECONDS = 10
 _PUBLISH_EVERY_SECONDS = 30
 # Publishing rewrites the whole trials table, so a large one is published less often.
@@ -67,14 +69,16 @@ def sweep(
         most = {task: max(len(g) for g in groups if g[0].task == task) for task in wanted}
         sizes = dict.fromkeys(wanted, resources.pack_size if resources.pack_size != "auto" else 1)
         if resources.pack_size == "auto":
-            for task, sizing in _sizings(job, most, local).items():
-                if sizing:
-                    sizes[task], store.manifest.estimates[task] = sizing
+            for task, found in _sizings(job, most, local).items():
+                if found:
+                    (sizes[task], store.manifest.estimates[task]), notices = found
+                    for notice in notices:
+                        display.say(notice)
         driver = _Driver(store, agenda, sizes, booking, display)
         run_packs(driver, job, store.manifest.workers)
 
 
-def _sizings(job: Job, most: dict[str, int], local: bool) -> dict[str, Sizing | None]:
+def _sizings(job: Job, most: dict[str, int], local: bool) -> dict[str, _Sized]:
     if local and not job.booking.gpus:
         # This process has torch loaded already, and its cores are the workers' own.
         threads = torch.get_num_threads()
@@ -84,7 +88,7 @@ def _sizings(job: Job, most: dict[str, int], local: bool) -> dict[str, Sizing | 
             torch.set_num_threads(threads)
     remote = ray.remote(num_cpus=job.booking.cpus, num_gpus=job.booking.gpus)(sized)
     asked = {task: remote.remote(job, task, size) for task, size in most.items()}
-    sizings: dict[str, Sizing | None] = dict.fromkeys(most)
+    sizings: dict[str, _Sized] = dict.fromkeys(most)
     for task, answer in asked.items():
         with suppress(ray.exceptions.RayError):
             sizings[task] = ray.get(answer)
@@ -106,6 +110,7 @@ class _Driver:
         self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))
         self._crashes: Counter[tuple[str, int, float]] = Counter()
         self._next_publishing = self._next_showing = self._next_count = 0.0
+        self._last_result = time.monotonic()
         self._unpublished = 0
         self._most_unpublished = max(_MOST_UNPUBLISHED, len(agenda.first) // 20)
         self._fatal: str | None = None
@@ -176,6 +181,7 @@ class _Driver:
 
     def _note(self, pack: list[Trial], results: list[Result]) -> None:
         task, optimizer = pack[0].task, pack[0].optimizer
+        self._last_result = time.monotonic()
         self._tally.add(Outcome(task, optimizer, r.status, r.seconds, r.error) for r in results)
         devices = {*self._store.manifest.devices, *(r.device for r in results if r.device)}
         self._store.manifest.devices = sorted(devices)
@@ -207,5 +213,8 @@ class _Driver:
             self._next_publishing = now + pause
         if now >= self._next_showing:
             left = self._tally.seconds_left(manifest.workers, manifest.estimates)
+            if left:
+                # The running packs have been at work since the last one ended, at least.
+                left = max(left - (now - self._last_result), 0)
             self._display.show(self._tally.total(), left)
             self._next_showing = now + 0.5

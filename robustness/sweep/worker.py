@@ -48,7 +48,10 @@ class Job:
     def trainer(self, task: str) -> Trainer:
         os.environ.update(self.access.environment)
         device = worker_device(self.booking.cpus, self.booking.gpus)
-        return self.recipes[task].trainer(ray.get(self.data[task]), device)
+        trainer = self.recipes[task].trainer(ray.get(self.data[task]), device)
+        if self.booking.gpus and device.type != "cuda":
+            trainer.notices.append("books a GPU but trains on a CPU, as torch finds no CUDA device")
+        return trainer
 
     def check_code(self, trial: Trial) -> None:
         """An installed plug-in is not sent along, and this node may have another release of it."""
@@ -86,10 +89,15 @@ class Receipt:
     store_error: str | None = None
 
 
-def sized(job: Job, task: str, most: int) -> Sizing | None:
-    """None if the task cannot take a step. Its trials will then fail, and say why."""
+def _notices(task: str, trainer: Trainer) -> list[str]:
+    return [f"The task {task} {notice}" for notice in dict.fromkeys(trainer.notices)]
+
+
+def sized(job: Job, task: str, most: int) -> tuple[Sizing, list[str]] | None:
+    """With notices. None if the task cannot take a step; its trials will then fail, and say why."""
     try:
-        return choose_size(job.trainer(task), most, job.booking.gpus)
+        trainer = job.trainer(task)
+        return choose_size(trainer, most, job.booking.gpus), _notices(task, trainer)
     except Exception:
         logger.exception("could not time the task %s", task)
         return None
@@ -168,6 +176,8 @@ class PackWorker(tune.Trainable):
         receipt.results += self._write(held)
         receipt.notices = [f"On {task}, {optimizer} {notice}" for notice in recovery.notices]
         recovery.notices.clear()
+        if task in self._trainers:
+            receipt.notices += _notices(task, self._trainers[task])
 
     def _train(self, trials: Sequence[Trial]) -> list[Result]:
         job, first = self._job, trials[0]
