@@ -6,7 +6,8 @@ metadata:
   name: sweep
   namespace: robustness
 spec:
-  entrypoint: robustness run /study/study.yaml --address auto --out STORE
+  # The GPU workers scale from zero, so a pack must ask for one. Lower the share as you like.
+  entrypoint: robustness run /study/study.yaml --address auto --out STORE --set resources.gpus_per_pack=1
   # A retry gets a new cluster and resumes from the store.
   backoffLimit: 3
   shutdownAfterJobFinishes: true
