@@ -7,8 +7,9 @@ demo: .venv/installed
 	$(BIN)/robustness run quickstart --out results/quickstart
 	@echo "The heatmaps are in $(CURDIR)/results/quickstart/report/index.html"
 
+# A file's tests share their trainers and clusters, so each file stays in one process.
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
