@@ -36,7 +36,12 @@ optimizers: [adafm, tiada, rsgda]
 resources: {pack_size: 4, gpus_per_pack: 0, checkpoint_seconds: 0.1}
 """
 # What each victim's command line holds.
-VICTIMS = {"worker": "Trainable", "node": "raylet/raylet ", "driver": "robustness run", "all": ""}
+VICTIMS = {
+    "worker": "Trainable.train",
+    "node": "raylet/raylet ",
+    "driver": "robustness run",
+    "all": "",
+}
 COMPARED = ["trial_id", "status", "score", "initial_score", "steps_done", "grad_evals"]
 
 
@@ -53,8 +58,8 @@ class Sweep:
                 env=os.environ | {"TMPDIR": str(study.parent)},
             )
 
-    def processes(self, sign: str) -> list[int]:
-        found = []
+    def processes(self, victim: str = "all") -> list[int]:
+        sign, found = VICTIMS[victim], []
         for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
             with suppress(OSError):
                 command = Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
@@ -67,17 +72,20 @@ class Sweep:
             self.driver.wait(seconds)
         return self.driver.returncode is not None
 
+    def wait_for(self, victim: str) -> None:
+        while not self.processes(victim) and not self.ends_within(0.1):
+            pass
+
     def require(self, condition: bool, otherwise: str) -> None:
         if not condition:
-            kill(self.processes(""))
+            kill(self.processes())
             sys.exit(f"FAILED: {otherwise}\n{self.log.read_text()}")
 
     def require_gone(self) -> None:
-        self.require(self.ends_within(300), "the driver hangs")
         deadline = time.monotonic() + 120
-        while self.processes("") and time.monotonic() < deadline:
+        while self.processes() and time.monotonic() < deadline:
             time.sleep(0.1)
-        self.require(not self.processes(""), "a Ray process was left behind")
+        self.require(not self.processes(), "a Ray process was left behind")
 
 
 def kill(pids: list[int]) -> None:
@@ -95,7 +103,7 @@ def results(out: Path, trial_ids: pd.Series) -> list[pd.DataFrame]:
 def agrees(out: Path, reference: Path, whole: bool) -> bool:
     if not (out / "study.json").exists():
         return not whole
-    ids = load_trials(reference if whole else out)["trial_id"]
+    ids = load_trials(reference if whole else out).query("status != 'failed'")["trial_id"]
     if (out / "trials/trials.parquet").exists():
         published = pd.read_parquet(out / "trials")["trial_id"]
         if not published.is_unique or (whole and set(published) != set(ids)):
@@ -108,35 +116,42 @@ def main(points: int, rng: random.Random, folder: Path) -> None:
     study.write_text(STUDY)
     began = time.monotonic()
     sweep = Sweep(study, reference)
+    sweep.wait_for("worker")
+    starting = time.monotonic() - began
     sweep.require(sweep.driver.wait() == 0, "the undisturbed run failed")
-    seconds = time.monotonic() - began
+    training = time.monotonic() - began - starting
 
-    kills: Counter[str] = Counter()
-    stores = 0
+    sweeps, kills, stores = [sweep], Counter(), 0
     while kills.total() < points:
         out = folder / f"store-{stores}"
-        sweep = Sweep(study, out)
-        while not sweep.ends_within(
-            rng.expovariate(2 / seconds) if kills.total() < points else 900
-        ):
-            sweep.require(kills.total() < points, "the last run hangs")
-            present = {
-                name: pids for name, sign in VICTIMS.items() if (pids := sweep.processes(sign))
-            }
-            if not present:
+        sweeps.append(sweep := Sweep(study, out))
+        while kills.total() < points:
+            victim = rng.choice(list(VICTIMS))
+            # Starting takes as long as training here, but far less can go wrong in it.
+            early = victim != "worker" and rng.random() < 0.2 and not sweep.processes("worker")
+            sweep.wait_for(victim if early else "worker")
+            if sweep.ends_within(rng.uniform(0, starting / 2 if early else training / 2)):
+                break
+            if not (present := sweep.processes(victim)):
                 continue
-            victim = rng.choice(list(present))
-            kill(present[victim] if victim == "all" else [rng.choice(present[victim])])
+            kill(present if victim == "all" else [rng.choice(present)])
             kills[victim] += 1
             if victim != "worker":
-                sweep.require_gone()
+                sweep.require(sweep.ends_within(300), "the driver hangs")
             sweep.require(agrees(out, reference, whole=False), f"after killing: {victim}")
-            print(f"{kills.total()}: killed {victim} in {out.name}", flush=True)
+            stored = len(load_trials(out)) if (out / "study.json").exists() else 0
+            print(f"{kills.total()}: killed {victim} in {out.name} at {stored} trials", flush=True)
             if victim != "worker":
-                sweep = Sweep(study, out)
-        sweep.require(sweep.driver.returncode == 0, "a run that was not killed failed")
+                sweeps.append(sweep := Sweep(study, out))
+        sweep.require(sweep.ends_within(900), "the last run hangs")
+        # A run says that it failed if one pack has lost four workers in a row.
+        if sweep.driver.returncode == 1 and "its worker kept dying" in sweep.log.read_text():
+            sweeps.append(sweep := Sweep(study, out))
+        sweep.require(sweep.driver.wait(900) == 0, "a run that was not killed failed")
         sweep.require(agrees(out, reference, whole=True), f"{out.name} differs at its end")
         stores += 1
+    for sweep in sweeps:
+        sweep.require_gone()
     print(f"{kills.total()} kill points {dict(kills)}; all {stores} stores equal the undisturbed")
 
 

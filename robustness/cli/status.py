@@ -25,6 +25,8 @@ def status(store: Annotated[str, Argument(metavar="DIR", help="A store.")]) -> N
         text_columns=2,
     )
     print_totals(tally)
+    if any(block.refine and not block.refine.settled for block in opened.study.blocks):
+        print("Refining has not ended, and will add trials beyond those counted here")
     if tally.total().left:
         workers = opened.manifest.workers
         seconds = tally.seconds_left(workers, opened.manifest.estimates)

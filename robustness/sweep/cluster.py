@@ -6,16 +6,19 @@ import secrets
 import shutil
 import site
 import socket
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 from robustness.errors import InputError, RunError
 from robustness.sweep.shipping import copy_packages
-from robustness.sweep.signals import deferred_interrupts
+from robustness.sweep.signals import children_outlive_sigterm, deferred_interrupts
 
 # Ray's sockets lie about 70 bytes below its folder, and a socket's path may have 107.
 _LONGEST_TEMPORARY_FOLDER = 22
@@ -48,6 +51,8 @@ def quiet_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "none",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # The port that exports metrics asks for no token.
+        "RAY_enable_metrics_collection": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
@@ -67,6 +72,26 @@ def _forget_token() -> None:
         AuthenticationTokenLoader.instance().reset_cache()
 
 
+def _kill_with_descendants(process: subprocess.Popen[bytes]) -> None:
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        # Stopped, it starts no worker that this would miss.
+        parent.suspend()
+        for child in parent.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+    process.kill()
+
+
+def _shut_down_local() -> None:
+    """Our Ray is deaf to the SIGTERM that `ray.shutdown` sends, and holds nothing worth saving."""
+    import ray
+    from ray._private.services import ConsolePopen
+
+    with mock.patch.object(ConsolePopen, "terminate", _kill_with_descendants):
+        ray.shutdown()
+
+
 @contextmanager
 def local_ray() -> Iterator[None]:
     usual = tempfile.gettempdir()
@@ -84,10 +109,10 @@ def local_ray() -> Iterator[None]:
 
         # Ray read its variable on import, which the caller may have done long ago.
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.callback(ray.shutdown)
+        stack.callback(_shut_down_local)
         try:
             # Ray cannot shut down what it has only half started.
-            with environment(home), deferred_interrupts():
+            with environment(home), deferred_interrupts(), children_outlive_sigterm():
                 ray.init(
                     address="local",
                     include_dashboard=False,

@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM both stop a run as KeyboardInterrupt."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -49,3 +50,25 @@ def deferred_interrupts() -> Iterator[list[int]]:
             raise
     if seen:
         raise KeyboardInterrupt
+
+
+@contextmanager
+def children_outlive_sigterm() -> Iterator[None]:
+    """For processes started meanwhile.
+
+    systemd and `scancel` signal all of a run's processes at once, but the driver needs Ray in order
+    to stop: without its head, it would wait a minute and abort.
+    """
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def children_heed_sigterm() -> None:
+    """A worker that is deaf to SIGTERM stays so, but a plug-in can end the processes it starts."""
+    if signal.SIGTERM in signal.pthread_sigmask(signal.SIG_BLOCK, []):
+        signal.signal(signal.SIGTERM, lambda number, frame: None)
+        os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])

@@ -21,6 +21,7 @@ from robustness.store.schema import Manifest
 from robustness.study.file import Resources
 from robustness.study.resolved import Result, Trial
 from robustness.sweep.nodes import Booking, StoreAccess
+from robustness.sweep.signals import children_heed_sigterm
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.recovery import Recovery
 from robustness.training.sizing import Sizing, choose_size
@@ -144,6 +145,7 @@ class PackWorker(tune.Trainable):
 
     def setup(self, config: dict[str, Any], job: Job | None = None) -> None:
         assert job is not None
+        children_heed_sigterm()
         self._job = job
         self._store = _PatientStore(job)
         self._checked: set[tuple[str, str]] = set()

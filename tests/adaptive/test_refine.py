@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robustness.analysis.inference import fine_axis
+from robustness.cli.status import status
 from robustness.errors import InputError
 from robustness.store import Store, load_trials
 from robustness.store.tally import Tally
@@ -86,6 +87,15 @@ def test_an_interrupted_run_chooses_the_same_cells(plan, sweep, findings, tmp_pa
     begun = sweep(study, tmp_path / "cut", stop=stop, pack=7)
     assert said(findings(tmp_path / "cut"), "refinement has not finished")
     assert ids(begun + sweep(study, tmp_path / "cut", pack=13)) == ids(whole)
+
+
+def test_status_says_when_refining_will_add_more(plan, sweep, tmp_path, capsys):
+    sweep(plan(["disc"], refine=True), tmp_path, stop=10)
+    status(str(tmp_path))
+    assert "Refining has not ended" in capsys.readouterr().out
+    sweep(plan(["disc"], refine=True), tmp_path)
+    status(str(tmp_path))
+    assert "Refining" not in capsys.readouterr().out
 
 
 def test_the_border_is_set_by_the_best_of_all_optimizers(plan, sweep, findings, tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -76,11 +77,18 @@ def test_a_run_goes_on_after_every_way_of_stopping_it(tmp_path, watch, short_fol
         study.hold(step)
         return Process([*ROBUSTNESS, *command], environment)
 
-    # A terminal sends Ctrl-C to the whole process group.
-    for step, send, number in [(3, os.killpg, signal.SIGINT), (5, os.kill, signal.SIGTERM)]:
+    def ctrl_c(run):
+        os.killpg(run.pid, signal.SIGINT)
+
+    def as_systemd_stops_it(run):
+        for pid in run.family():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+
+    for step, stop in [(3, ctrl_c), (5, as_systemd_stops_it)]:
         with held_at(step) as run:
             run.until(lambda step=step: study.arrivals(step))
-            send(run.pid, number)
+            stop(run)
             assert run.wait() == 130, run.said()
             assert "run the same command again" in run.said()
             assert "Traceback" not in run.said()
