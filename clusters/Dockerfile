@@ -2,9 +2,9 @@
 # PyTorch's wheels bring CUDA, and the host brings the driver.
 FROM python:3.12-slim-bookworm
 
-# KubeRay's probes call wget.
+# g++ compiles small models' steps on CPU nodes, and KubeRay's probes call wget.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends wget \
+    && apt-get install -y --no-install-recommends g++ wget \
     && rm -rf /var/lib/apt/lists/*
 
 # The large layer comes first, so that a change to the code does not rebuild it.

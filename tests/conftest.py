@@ -44,3 +44,11 @@ def _train_each_scorer_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Classifier, "trained_weights", remembered)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Compiled steps stay out of the user's cache, and none from an earlier run is used."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

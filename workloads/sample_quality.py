@@ -1,20 +1,28 @@
 """The inception score and the Fréchet distance, from a scorer's outputs, in float64."""
 
+import functools
 import math
 
 import torch
 from torch import Tensor
 
 
+@functools.lru_cache(maxsize=4)
+def _split_means(count: int, splits: int) -> Tensor:
+    """The matrix that takes the mean of each split."""
+    # Images sorted by class would give each split few classes, and a low score.
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(0))
+    weights = torch.zeros(splits, count, dtype=torch.float64)
+    for split, rows in enumerate(order.tensor_split(splits)):
+        weights[split, rows] = 1 / len(rows)
+    return weights
+
+
 def inception_score(logits: Tensor, splits: int) -> Tensor:
     """exp E KL(p(class | image) ‖ p(class)), averaged over splits (Salimans et al. 2016)."""
-    # Images sorted by class would give each split few classes, and a low score.
-    order = torch.randperm(len(logits), generator=torch.Generator().manual_seed(0))
-    scores = []
-    for part in logits.double()[order].softmax(1).tensor_split(splits):
-        entropies = torch.special.entr(part.mean(0)).sum(), torch.special.entr(part).sum(1).mean()
-        scores.append((entropies[0] - entropies[1]).exp())
-    return torch.stack(scores).mean()
+    means, chances = _split_means(len(logits), splits).to(logits.device), logits.double().softmax(1)
+    entropy = torch.special.entr
+    return (entropy(means @ chances).sum(1) - means @ entropy(chances).sum(1)).exp().mean()
 
 
 class FrechetReference:

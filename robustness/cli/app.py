@@ -1,5 +1,7 @@
 """The `robustness` command: its subcommands and exit statuses."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -33,6 +35,10 @@ app.command()(installed.init)
 
 
 def main() -> None:
+    # torch and matplotlib make millions of lasting objects. Searching them for garbage, again and
+    # again and once more at exit, would add seconds to every command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

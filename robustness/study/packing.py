@@ -2,14 +2,31 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from typing import Literal
 
-from robustness.study.resolved import Params, Trial, canonical
+from robustness.study.resolved import Params, Study, Trial, canonical
+
+# In a smaller pack, drawing each batch would cost as much as a trial's step.
+_SMALLEST_CUT = 8
 
 
 def shared_settings(cell: Params) -> Params:
     """What a pack's trials must have in common: every hyperparameter that is not a float."""
     return {name: value for name, value in cell.items() if not isinstance(value, float)}
+
+
+def compiles(study: Study, task: str, setting: bool | Literal["auto"]) -> bool:
+    """Compiling takes a second or two for each optimizer. It then saves about 20 µs on each step
+    of a trial, and fifty times that on each step of a pack.
+
+    This follows from the plan, not from a clock or from what is left, so that a resumed run rounds
+    as the first one did.
+    """
+    if setting != "auto":
+        return setting
+    trials = max((size for (name, _), size in study.sizes().items() if name == task), default=0)
+    return (study.tasks[task].steps or 0) * (trials + 50 * len(study.seeds)) >= 100_000
 
 
 def packable_groups(trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -37,6 +54,21 @@ def form_packs(
             first, last = (len(cells) * i // count for i in (index, index + 1))
             ranked.append(((first, seeds.index(group[0].seed)), cells[first:last]))
     return [pack for _, pack in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def tapered(packs: list[list[Trial]], workers: int, tasks: Container[str]) -> list[list[Trial]]:
+    """With the last packs of these tasks cut ever smaller, so that all workers end together."""
+    if workers == 1:
+        return packs
+    for count in (2 * workers, 2 * workers, workers):
+        halves = (
+            [pack[: len(pack) // 2], pack[len(pack) // 2 :]]
+            if pack[0].task in tasks and len(pack) >= 2 * _SMALLEST_CUT
+            else [pack]
+            for pack in packs[-count:]
+        )
+        packs = packs[:-count] + [half for pair in halves for half in pair]
+    return packs
 
 
 def _coarse_first(trials: list[Trial]) -> list[Trial]:

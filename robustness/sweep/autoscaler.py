@@ -7,6 +7,7 @@ looks at how the head's monitor process, which holds the autoscaler, was started
 import os
 from pathlib import Path
 
+import psutil
 import ray
 import yaml
 from ray.experimental import internal_kv
@@ -21,8 +22,6 @@ def offered() -> Kinds | None:
 
 
 def _offered_here() -> Kinds | None:
-    import psutil  # type: ignore[import-untyped]  # Ray brings its own copy.
-
     port = ray.get_runtime_context().gcs_address.rpartition(":")[2]
     for process in psutil.process_iter(["cmdline"]):
         words = process.info["cmdline"] or []

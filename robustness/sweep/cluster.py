@@ -102,7 +102,8 @@ def local_ray() -> Iterator[None]:
         quiet = quiet_environment(folder)
         home = {"HOME": quiet.pop("HOME")}
         stack.callback(_forget_token)
-        stack.enter_context(environment(quiet))
+        # Tune's actors need an environment that prestarted workers lack.
+        stack.enter_context(environment(quiet | {"RAY_enable_worker_prestart": "0"}))
         _forget_token()
         import ray
         from ray._private import ray_constants

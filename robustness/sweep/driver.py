@@ -3,8 +3,9 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow.compute as pc
 import ray
@@ -19,12 +20,13 @@ from robustness.store.publishing import record
 from robustness.store.store import among
 from robustness.store.tally import Outcome, Tally
 from robustness.study.file import Resources
-from robustness.study.packing import form_packs, packable_groups
+from robustness.study.packing import compiles, form_packs, packable_groups, tapered
 from robustness.study.resolved import Result, Trial
 from robustness.sweep import nodes
 from robustness.sweep.agenda import Agenda
 from robustness.sweep.display import Display
 from robustness.sweep.tuner import run_packs
+from robustness.sweep.warming import warm_workers
 from robustness.sweep.worker import Job, Receipt, sized
 from robustness.training.sizing import Sizing
 
@@ -53,6 +55,8 @@ def sweep(
 ) -> None:
     """Train the agenda on the Ray that is running. `local` says that it is this machine alone."""
     booking = nodes.book(resources, local, display.say)
+    if local:
+        warm_workers(min(nodes.capacity(booking), len(agenda.first)))
     groups = packable_groups(agenda.first)
     wanted = dict.fromkeys(group[0].task for group in groups)
     with nodes.shared_store(store.folder, booking, local) as access:
@@ -65,16 +69,22 @@ def sweep(
             recipes={label: tasks[label].recipe for label in wanted},
             optimizers=optimizers,
             data={label: ray.put(tasks[label].data()) for label in wanted},
+            compiled=frozenset(t for t in wanted if compiles(agenda.study, t, resources.compile)),
         )
         most = {task: max(len(g) for g in groups if g[0].task == task) for task in wanted}
         sizes = dict.fromkeys(wanted, resources.pack_size if resources.pack_size != "auto" else 1)
+        compiled: set[str] = set()
         if resources.pack_size == "auto":
             for task, found in _sizings(job, most, local).items():
                 if found:
-                    (sizes[task], store.manifest.estimates[task]), notices = found
+                    sizing, notices = found
+                    sizes[task], store.manifest.estimates[task] = sizing.size, sizing.trial_seconds
+                    compiled |= {task} if sizing.compiled else set()
                     for notice in notices:
                         display.say(notice)
-        driver = _Driver(store, agenda, sizes, booking, display)
+            # No worker need find out again that a task does not compile.
+            job = replace(job, compiled=frozenset(compiled))
+        driver = _Driver(store, agenda, sizes, booking, display, compiled)
         run_packs(driver, job, store.manifest.workers)
 
 
@@ -103,8 +113,11 @@ class _Driver:
         sizes: dict[str, int],
         booking: nodes.Booking,
         display: Display,
+        compiled: Container[str] = (),
     ) -> None:
+        """The packs of `compiled` tasks lose nothing by being cut."""
         self._store, self._agenda, self._sizes = store, agenda, sizes
+        self._compiled = compiled
         self._booking, self._display = booking, display
         store.manifest.workers = max(nodes.capacity(booking), 1)
         self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))
@@ -126,7 +139,8 @@ class _Driver:
         return list(waiting.values())
 
     def _enqueue(self, trials: Iterable[Trial], workers: int = 1) -> None:
-        self._queue.extend(form_packs(packable_groups(trials), self._sizes, workers))
+        packs = form_packs(packable_groups(trials), self._sizes, workers)
+        self._queue.extend(tapered(packs, workers, self._compiled))
 
     def has_packs(self) -> bool:
         return bool(self._queue)

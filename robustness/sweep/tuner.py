@@ -13,6 +13,7 @@ from ray.tune.search import Searcher
 from robustness.study.resolved import Trial
 from robustness.sweep.cluster import environment
 from robustness.sweep.signals import deferred_interrupts
+from robustness.sweep.warming import ACTOR_ENVIRONMENT
 from robustness.sweep.worker import Job, Opaque, PackWorker, Receipt
 
 # Tune slows badly past a few thousand trials, so a longer study takes several Tuners in turn.
@@ -105,7 +106,7 @@ def run_packs(dispatcher: Dispatcher, job: Job, workers: int) -> None:
         "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
         # Packs that wait are what makes an autoscaler add nodes.
         "TUNE_MAX_PENDING_TRIALS_PG": str(workers + 32),
-        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        **ACTOR_ENVIRONMENT,
     }
     # Tune would put AWS keys in its actors' runtime environment, which Ray logs and lists.
     forwarded = {name for name in class_cache.ENV_VARS_TO_PROPAGATE if not name.startswith("AWS_")}

@@ -25,7 +25,7 @@ from robustness.sweep.signals import children_heed_sigterm
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.recovery import Recovery
 from robustness.training.sizing import Sizing, choose_size
-from robustness.training.trainer import Trainer, worker_device
+from robustness.training.trainer import Trainer, keep_freed_memory, worker_device
 from robustness.training.workload import Arrays
 
 logger = logging.getLogger(__name__)
@@ -45,11 +45,15 @@ class Job:
     recipes: dict[str, Recipe]
     optimizers: dict[str, Plugin]
     data: dict[str, "ray.ObjectRef[Arrays]"]
+    compiled: frozenset[str] = frozenset()
+    """The tasks whose steps are compiled where they can be."""
 
     def trainer(self, task: str) -> Trainer:
         os.environ.update(self.access.environment)
         device = worker_device(self.booking.cpus, self.booking.gpus)
         trainer = self.recipes[task].trainer(ray.get(self.data[task]), device)
+        if task in self.compiled:
+            trainer.compile(asked=self.resources.compile is True)
         if self.booking.gpus and device.type != "cuda":
             trainer.notices.append("books a GPU but trains on a CPU, as torch finds no CUDA device")
         return trainer
@@ -146,6 +150,7 @@ class PackWorker(tune.Trainable):
     def setup(self, config: dict[str, Any], job: Job | None = None) -> None:
         assert job is not None
         children_heed_sigterm()
+        keep_freed_memory()
         self._job = job
         self._store = _PatientStore(job)
         self._checked: set[tuple[str, str]] = set()

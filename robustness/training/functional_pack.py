@@ -10,6 +10,7 @@ from torch import Tensor
 from robustness.optimizers.contract import Optimizer, State
 from robustness.study.packing import shared_settings
 from robustness.study.resolved import Params, canonical
+from robustness.training.compiled.kernels import Kernels
 from robustness.training.pack import Pack, all_finite, over_trials, repeated
 from robustness.training.problem import Game, StepProblem, is_traceable
 from robustness.training.replay import Replays
@@ -28,6 +29,7 @@ class FunctionalPack(Pack):
         optimizer: type[Optimizer],
         cells: Sequence[Params],
         replays: Replays | None,
+        kernels: Kernels | None = None,
     ) -> None:
         super().__init__(game, start, len(cells))
         self.optimizer = optimizer()
@@ -45,16 +47,18 @@ class FunctionalPack(Pack):
         traceable = is_traceable(optimizer) and is_traceable(type(game.workload))
         self.traceable = traceable
         self._replays = replays if traceable else None
+        self._kernels = kernels if traceable else None
         self._key: Any = (optimizer, canonical(self._settings), tuple(self._floats))
 
     def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
         own = (self.x, self.y, self._state, self.buffers, self._scaled(step))
         arguments = (own, self.x.new_full((), step), draws)
-        if self._replays is None:
-            result, evaluations = self._step(*arguments)
-        else:
+        outcome = self._kernels and self._kernels.call(self._key, self._step, arguments)
+        self.compiled = bool(outcome)
+        if self._replays and not outcome:
             steps_left = self.game.workload.steps - step
-            result, evaluations = self._replays.call(self._key, self._step, arguments, steps_left)
+            outcome = self._replays.call(self._key, self._step, arguments, steps_left)
+        result, evaluations = outcome or self._step(*arguments)
         self.x, self.y, self._state, self.buffers, finite = result
         return finite, evaluations
 

@@ -36,6 +36,8 @@ def repeated(tensor: Tensor, count: int) -> Tensor:
 class Pack(ABC):
     traceable = False
     """Whether its step is known to be plain tensor operations, which raise on no value."""
+    compiled = False
+    """Whether its last step was a compiled one, which serves a pack of any size."""
 
     def __init__(self, game: Game, start: Point, size: int) -> None:
         self.game = game

@@ -1,7 +1,7 @@
 """Recording a step's tensor operations once, to replay them without torch.func's overhead."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,11 +16,18 @@ _KEPT = 16
 Step = Callable[..., tuple[Any, float]]
 
 
+class Recording(NamedTuple):
+    graph: torch.fx.GraphModule
+    """From the flattened arguments to the flattened result."""
+    structure: Any
+    evaluations: float
+
+
 class Replays:
     """Recorded steps, kept across packs. A step returns tensors and a count that never varies."""
 
     def __init__(self) -> None:
-        self._recorded: dict[Hashable, Callable[..., tuple[Any, float]]] = {}
+        self._recorded: dict[Hashable, Recording] = {}
 
     def call(
         self, key: Hashable, step: Step, arguments: tuple[Any, ...], steps_left: int
@@ -34,11 +41,12 @@ class Replays:
                 return step(*arguments)
             if len(self._recorded) == _KEPT:
                 del self._recorded[next(iter(self._recorded))]
-            self._recorded[key] = _record(step, leaves, structure)
-        return self._recorded[key](*leaves)
+            self._recorded[key] = record(step, leaves, structure)
+        graph, structure, count = self._recorded[key]
+        return tree_unflatten(graph.forward(*leaves), structure), count
 
 
-def _record(step: Step, leaves: list[Any], structure: Any) -> Step:
+def record(step: Step, leaves: list[Any], structure: Any) -> Recording:
     seen: dict[str, Any] = {}
 
     def flat_step(*inputs: Any) -> list[Tensor]:
@@ -50,11 +58,7 @@ def _record(step: Step, leaves: list[Any], structure: Any) -> Step:
     graph = make_fx(flat_step)(*(x.clone() if isinstance(x, Tensor) else x for x in leaves))
     graph.graph.eliminate_dead_code(_has_effect)
     graph.recompile()
-
-    def replay(*inputs: Any) -> tuple[Any, float]:
-        return tree_unflatten(graph.forward(*inputs), seen["structure"]), seen["count"]
-
-    return replay
+    return Recording(graph, seen["structure"], seen["count"])
 
 
 def _has_effect(node: torch.fx.Node) -> bool:

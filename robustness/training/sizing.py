@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 from robustness.optimizers.adafm import AdaFM
 from robustness.study.resolved import Params
 from robustness.training import evaluation
+from robustness.training.compiled.kernels import MOST_SCRATCH_BYTES
 from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.trainer import Trainer
 
@@ -20,12 +21,15 @@ _CPU_BYTES = 2**30
 _LARGEST = 4096
 # In a step this long, the overhead that packing spreads is already small.
 _LONG_STEP_SECONDS = 0.25
+# A compiled pack only shares its draws. Beyond this many parameters it would leave the CPU's cache.
+_COMPILED_PARAMETERS = 2**19
 
 
 class Sizing(NamedTuple):
     size: int
     trial_seconds: float
-    """A rough figure for one trial's steps, before any is recorded and without evaluations."""
+    """A rough figure for one trial's steps, without evaluations."""
+    compiled: bool = False
 
 
 class Cost(NamedTuple):
@@ -80,11 +84,15 @@ def _first_step(trainer: Trainer, optimizer: type, cells: list[Params]) -> objec
     return next(trainer.steps(trainer.pack(optimizer, cells, 0), 0))
 
 
-def _step_seconds(trainer: Trainer, optimizer: type, cells: list[Params], budget: float) -> float:
-    """The median step, after a first that also pays for recording and warming up."""
+def _step_seconds(
+    trainer: Trainer, optimizer: type, cells: list[Params], budget: float, warm: bool = False
+) -> float:
+    """The median step, after a first that also pays for recording, unless the trainer is `warm`."""
     device, count = trainer.workload.device, trainer.workload.steps
     steps = trainer.steps(trainer.pack(optimizer, cells, 0), 0)
     times = [_seconds(device, lambda: next(steps))]
+    if warm and times[0] > _LONG_STEP_SECONDS:
+        return times[0]
     while len(times) < count and (len(times) < 2 or sum(times[1:]) < budget):
         times.append(_seconds(device, lambda: next(steps)))
     later = sorted(times[1:] or times)
@@ -93,21 +101,32 @@ def _step_seconds(trainer: Trainer, optimizer: type, cells: list[Params], budget
 
 @torch.no_grad()
 def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
-    """Quadruple the pack while that makes each trial faster and the pack fits in memory.
+    """The size of a task's packs, of at most `most` trials. Adds to the trainer's notices.
 
     AdaFM stands for every optimizer, as none of the built-in ones does much more in a step.
     """
-    notices = trainer.notices
-    trainer = Trainer(trainer.workload, replay=False)
+    plain = Trainer(trainer.workload, replay=False)
     device, steps = trainer.workload.device, trainer.workload.steps
     room = _CPU_BYTES
     if device.type == "cuda":
         room = int(0.8 * gpu_share * torch.cuda.get_device_properties(device).total_memory)
     cell = AdaFM.defaults
-    if most > 1:
-        each = _peak_bytes(device, lambda: _first_step(trainer, AdaFM, [cell]))
-        most = min(most, _LARGEST, max(room // max(each, 1), 1))
-    size, seconds = 1, _step_seconds(trainer, AdaFM, [cell], 0.02)
+    each = _peak_bytes(device, lambda: _first_step(plain, AdaFM, [cell]))
+    most = min(most, _LARGEST, max(room // max(each, 1), 1))
+    if trainer.kernels and each <= 4 * MOST_SCRATCH_BYTES:
+        pack = trainer.pack(AdaFM, [cell], 0)
+        next(trainer.steps(pack, 0))
+        if pack.compiled:
+            size = min(most, max(_COMPILED_PARAMETERS // (pack.game.x.size + pack.game.y.size), 1))
+            seconds = _step_seconds(trainer, AdaFM, [cell] * size, 0.1)
+            return Sizing(size, seconds / size * steps, compiled=True)
+    return _grown(plain, most, trainer.notices)
+
+
+def _grown(trainer: Trainer, most: int, notices: list[str]) -> Sizing:
+    """Quadruple the pack for as long as that makes a trial at most a tenth slower."""
+    cell, steps = AdaFM.defaults, trainer.workload.steps
+    size, seconds = 1, _step_seconds(trainer, AdaFM, [cell], 0.02, warm=True)
     while size < most and seconds < _LONG_STEP_SECONDS:
         larger = min(4 * size, most)
         try:

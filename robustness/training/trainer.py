@@ -1,7 +1,9 @@
 """The training loop of one pack: steps, evaluations, divergence and checkpoints."""
 
+import ctypes
 import itertools
 import math
+import platform
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -17,6 +19,7 @@ from robustness.study.descriptions import TaskSettings
 from robustness.study.resolved import Params, Result
 from robustness.training import evaluation
 from robustness.training.checkpoint import Checkpoint
+from robustness.training.compiled.kernels import Kernels
 from robustness.training.functional_pack import FunctionalPack
 from robustness.training.pack import Pack
 from robustness.training.problem import Game, Layout, is_traceable
@@ -41,6 +44,15 @@ def worker_device(cpus: int, gpus: float) -> torch.device:
     return torch.device("cuda" if gpus and torch.cuda.is_available() else "cpu")
 
 
+def keep_freed_memory() -> None:
+    """For a process that only trains. Every step frees what the next allocates, and glibc would
+    hand it back to the kernel each time, to fault in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
 class Trainer:
     """Trains packs of one task on its workload's device."""
 
@@ -53,6 +65,16 @@ class Trainer:
         self._replays = Replays() if replay else None
         self.notices: list[str] = []
         """What the user should be told about the task, each to follow its label."""
+        self.kernels: Kernels | None = None
+        self.untrained: dict[int, dict[str, float]] = {}
+        """Each seed's metrics at the start, which all its packs share."""
+
+    def compile(self, asked: bool = False) -> None:
+        """From now on, compile each step that can be. `asked` says that the user insists."""
+        if self.workload.device.type == "cpu" and is_traceable(type(self.workload)):
+            self.kernels = self.kernels or Kernels(self.notices.append, asked)
+        elif asked:
+            self.notices.append("is not compiled, which takes a CPU and a traceable workload")
 
     @classmethod
     def of(
@@ -78,7 +100,7 @@ class Trainer:
             start = Point(*({k: workload.placed(v.detach()) for k, v in s.items()} for s in sides))
             game = Game(workload, Layout(start.x), Layout(start.y))
             if issubclass(optimizer, Optimizer):
-                return FunctionalPack(game, start, optimizer, cells, self._replays)
+                return FunctionalPack(game, start, optimizer, cells, self._replays, self.kernels)
             return TorchPack(game, start, optimizer, cells)
 
     def steps(self, pack: Pack, seed: int, done: int = 0) -> Iterator[tuple[Tensor, float]]:
@@ -164,7 +186,11 @@ class _Training:
         self.began = time.perf_counter()
 
     def record_start(self) -> None:
-        (metrics,) = self._evaluated([0])
+        # A torch optimizer may put another point forward to be scored.
+        known = self.trainer.untrained if isinstance(self.pack, FunctionalPack) else {}
+        if self.seed not in known:
+            (known[self.seed],) = self._evaluated([0])
+        metrics = known[self.seed]
         if not math.isfinite(score := metrics[self.trainer.score]):
             raise ValueError(f"the untrained {self.trainer.score} is {score}")
         for result in self.results:
@@ -221,7 +247,7 @@ class _Training:
         dead = size - len(self.live)
         parameters = self.pack.game.x.size + self.pack.game.y.size
         pays = 4 * dead >= size and dead * parameters >= _WORTH_DROPPING
-        if pays or (dead and not self.pack.traceable):
+        if pays or (dead and (self.pack.compiled or not self.pack.traceable)):
             rows = self.live
             self.pack.keep(rows)
             self.trial_in_row = [self.trial_in_row[row] for row in rows]

@@ -1,0 +1,60 @@
+"""The peer: Ray Tune with reused actors and one trial a cell, timed once its workers are warm."""
+
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+
+import plain
+import ray
+from ray import tune
+
+from robustness.sweep.cluster import environment, local_ray
+from robustness.training.trainer import worker_device
+
+
+class OneTrial(tune.Trainable):
+    def setup(self, config, recipe=None, data=None):
+        self.workload = recipe.trainer(data, worker_device(1, 0)).workload
+        # Two steps and a scoring pay for whatever is done only once.
+        steps, self.workload.steps = self.workload.steps, 2
+        plain.train(self.workload, 0, 1e-3, 1e-3)
+        self.workload.steps = steps
+
+    def reset_config(self, config):
+        return True
+
+    def step(self):
+        began = time.time()
+        score = plain.train(self.workload, *self.config["cell"])
+        return {"done": True, "score": score, "began": began, "ended": time.time()}
+
+
+def run(task, cells: list[tuple[int, float, float]]) -> tuple[float, dict]:
+    """Trials a second, and the score of each (seed, γ, λ)."""
+    quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    with environment(quiet), local_ray(), tempfile.TemporaryDirectory() as storage:
+        results = tune.Tuner(
+            tune.with_parameters(OneTrial, recipe=task.recipe, data=task.data()),
+            param_space={"cell": tune.grid_search(cells)},
+            tune_config=tune.TuneConfig(reuse_actors=True),
+            run_config=tune.RunConfig(
+                storage_path=storage,
+                verbose=0,
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+        cores = ray.cluster_resources()["CPU"]
+    if results.errors:
+        raise results.errors[0]
+    workers = defaultdict(list)
+    for result in results:
+        workers[result.metrics["pid"]].append(result.metrics)
+    # From each worker's first trial to its last, so neither start-up nor an idle end counts.
+    seconds = sum(
+        max(trial["ended"] for trial in trials) - min(trial["began"] for trial in trials)
+        for trials in workers.values()
+    )
+    scores = {tuple(result.config["cell"]): result.metrics["score"] for result in results}
+    return cores * len(cells) / seconds, scores

@@ -1,0 +1,127 @@
+"""Trials an hour of `robustness run --no-report`, beside plain Ray Tune on the same work.
+
+    python benchmarks/throughput.py --cifar FOLDER            # every row, three times
+    python benchmarks/throughput.py auc wgan --repeats 1
+
+Our side is the whole command with an empty cache of compiled steps. The peer's is a random sample
+of the same trials at steady state. The two take turns, as a machine's speed drifts.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import peer
+import plain
+import torch
+import yaml
+from torch.utils.flop_counter import FlopCounterMode
+
+from robustness import load_trials
+from robustness.plugins.catalog import load_study
+from robustness.plugins.tasks import load_tasks
+
+CORES = len(os.sched_getaffinity(0))
+DIGITS = {"dataset": "digits", "model": "mlp", "batch_size": 64}
+CIFAR = {"dataset": "cifar10", "batch_size": 64, "steps": 100, "eval_every": 100}
+WIDE, NARROW = [1e-4, 1e2], [0.01, 0.1]
+# The task, the window and points of both axes, the seeds, and the peer's trials for each core.
+ROWS = {
+    "quadratic": ({"workload": "quadratic", "steps": 4000}, WIDE, 101, 1, 10),
+    "auc": ({"workload": "auc", **DIGITS, "steps": 400}, WIDE, 41, 3, 20),
+    "wgan": ({"workload": "wgan-gp", **DIGITS, "steps": 1000}, WIDE, 21, 3, 5),
+    "resnet20": ({"workload": "auc", **CIFAR, "model": "resnet20"}, NARROW, 2, 1, 1),
+    "dcgan": ({"workload": "wgan-gp", **CIFAR, "model": "dcgan", "width": 0.125}, NARROW, 2, 1, 1),
+}
+
+
+def peak_flops() -> float:
+    """The fastest of ten large float32 products on all cores."""
+    torch.set_num_threads(CORES)
+    side, times = 3072, []
+    a, b, c = torch.rand(3, side, side)
+    for _ in range(10):
+        began = time.perf_counter()
+        torch.mm(a, b, out=c)
+        times.append(time.perf_counter() - began)
+    return 2 * side**3 / min(times)
+
+
+def gradient_flops(task) -> int:
+    """In the products and convolutions of one of the plain loop's gradients."""
+    model, draws = plain.start(task.recipe.trainer(task.data(), torch.device("cpu")).workload, 0)
+    with FlopCounterMode(display=False) as counter:
+        # Its hooks on modules refuse a gradient taken inside a forward pass.
+        counter.mod_tracker.__exit__()
+        torch.autograd.grad(model(next(draws)), [*model.parameters()])
+    return counter.get_total_flops()
+
+
+def ours(study: dict):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "study.yaml").write_text(yaml.safe_dump(study))
+        command = [sys.executable, "-m", "robustness", "run", "study.yaml", "--out", "store"]
+        cold = os.environ | {"XDG_CACHE_HOME": folder}
+        began = time.perf_counter()
+        done = subprocess.run([*command, "--no-report"], cwd=folder, env=cold, capture_output=True)
+        seconds = time.perf_counter() - began
+        if done.returncode:
+            sys.exit(done.stderr.decode())
+        return seconds, load_trials(Path(folder, "store"))
+
+
+def spread(values: list[float]) -> str:
+    form = ",.0f" if min(values) >= 100 else ".3g"
+    median, low, high = (format(f(values), form) for f in (statistics.median, min, max))
+    return f"{median} ({low}–{high})" if len(values) > 1 else median
+
+
+def row(name: str, repeats: int, cifar: Path | None, peak: float) -> str:
+    settings, window, points, seeds, sampled = ROWS[name]
+    if settings.get("dataset") == "cifar10" and cifar:
+        settings = settings | {"path": str(cifar.resolve())}
+    grid = {rate: {"log": list(window), "num": points} for rate in ("gamma", "lambda")}
+    study = {"seeds": seeds, "tasks": {name: settings}, "grid": grid, "optimizers": ["adafm"]}
+    task = load_tasks(load_study(study))[1][name]
+    flops, runs = gradient_flops(task), []
+    for repeat in range(repeats):
+        seconds, trials = ours(study)
+        scores = trials.set_index(["seed", "gamma", "lambda"])["score"].sort_index()
+        cells = random.Random(repeat).sample(
+            scores.index.tolist(), min(sampled * CORES, len(scores))
+        )
+        rate, theirs = peer.run(task, cells)
+        gap = np.nanmedian([abs(theirs[cell] - scores[cell]) for cell in cells])
+        share = flops * trials["grad_evals"].sum() / seconds / peak
+        speed = len(trials) / seconds
+        runs.append((seconds, 3600 * speed, 3600 * rate, speed / rate, 100 * share))
+        training = trials["seconds"].sum() / CORES
+        print(
+            f"{name}: {seconds:.1f} s, {training:.1f} s of it training; {speed / rate:.3g}× the "
+            f"peer's {rate:.3g} trials/s; median difference in score {gap:.1e}",
+            file=sys.stderr,
+        )
+    return f"| {name} | {len(trials):,} | {' | '.join(map(spread, zip(*runs, strict=True)))} |"
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cifar", type=Path, help="CIFAR-10 or a subset; by default, downloaded")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no such row: {', '.join(unknown)}")
+    peak = peak_flops()
+    print(f"{CORES} cores, whose matrix-product peak is {peak / 1e9:.0f} GFLOP/s\n")
+    print("| work | trials | seconds | trials an hour | the peer's | gain | % of peak |")
+    print("|---|---|---|---|---|---|---|")
+    for name in options.rows:
+        print(row(name, options.repeats, options.cifar, peak), flush=True)

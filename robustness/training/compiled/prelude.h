@@ -1,0 +1,127 @@
+// What a compiled step calls. C++17, with the vector extensions of GCC and Clang.
+// No flag may allow fast math: divergence is found by whether x * 0 is 0.
+
+#include <stddef.h>
+#if __has_include(<features.h>)
+#include <features.h>
+#endif
+
+#define INLINE __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// glibc has these for whole vectors since 2.35, to within four units in the last place.
+#if defined(__x86_64__) && !defined(__clang__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 235
+#define VECTORIZED __attribute__((const, simd("notinbranch")))
+#else
+#define VECTORIZED
+#endif
+
+#define FUNCTION(name, attributes)                          \
+  extern "C" attributes float name##f(float) noexcept;      \
+  extern "C" attributes double name(double) noexcept;       \
+  inline INLINE float name##_of(float x) { return name##f(x); } \
+  inline INLINE double name##_of(double x) { return name(x); }
+FUNCTION(sqrt, )
+FUNCTION(fabs, )
+FUNCTION(exp, VECTORIZED)
+FUNCTION(expm1, VECTORIZED)
+FUNCTION(log, VECTORIZED)
+FUNCTION(log1p, VECTORIZED)
+FUNCTION(sin, VECTORIZED)
+FUNCTION(cos, VECTORIZED)
+FUNCTION(tanh, VECTORIZED)
+extern "C" VECTORIZED float powf(float, float) noexcept;
+extern "C" VECTORIZED double pow(double, double) noexcept;
+inline INLINE float pow_of(float x, float y) { return powf(x, y); }
+inline INLINE double pow_of(double x, double y) { return pow(x, y); }
+
+// NaN on either side gives NaN.
+template <class T> inline INLINE T larger(T a, T b) { return (a != a) | (a > b) ? a : b; }
+template <class T> inline INLINE T smaller(T a, T b) { return (a != a) | (a < b) ? a : b; }
+
+// term(0) + ... + term(N - 1), in several running sums so that no addition waits for the last.
+template <class T, long N, class Term> inline INLINE T total(Term term) {
+  constexpr long SUMS = N >= 256 ? 32 : 8, WHOLE = N / SUMS * SUMS;
+  T sum = 0;
+  if constexpr (WHOLE > 0) {
+    T sums[SUMS] = {};
+    for (long i = 0; i < WHOLE; i += SUMS)
+#pragma omp simd
+      for (long j = 0; j < SUMS; j++) sums[j] += term(i + j);
+    for (long j = 0; j < SUMS; j++) sum += sums[j];
+  }
+  for (long i = WHOLE; i < N; i++) sum += term(i);
+  return sum;
+}
+
+template <class T, int LANES> struct Vector {
+  typedef T type __attribute__((vector_size(LANES * sizeof(T)), aligned(sizeof(T)), may_alias));
+};
+
+// to[i][j] = from[j][i], where rows begin TO and FROM elements apart.
+template <long ROWS, long COLUMNS, long TO, long FROM, class T>
+__attribute__((noinline)) void transpose(T* __restrict to, const T* __restrict from) {
+  typedef typename Vector<T, 4>::type Four;
+  auto low = [](Four a, Four b) INLINE { return Four{a[0], b[0], a[1], b[1]}; };
+  auto high = [](Four a, Four b) INLINE { return Four{a[2], b[2], a[3], b[3]}; };
+  constexpr long R = ROWS / 4 * 4, C = COLUMNS / 4 * 4;
+  for (long i = 0; i < R; i += 4)
+    for (long j = 0; j < C; j += 4) {
+      const T* in = from + j * FROM + i;
+      T* out = to + i * TO + j;
+      Four a = *(Four*)in, b = *(Four*)(in + FROM);
+      Four c = *(Four*)(in + 2 * FROM), d = *(Four*)(in + 3 * FROM);
+      *(Four*)out = low(low(a, c), low(b, d));
+      *(Four*)(out + TO) = high(low(a, c), low(b, d));
+      *(Four*)(out + 2 * TO) = low(high(a, c), high(b, d));
+      *(Four*)(out + 3 * TO) = high(high(a, c), high(b, d));
+    }
+  for (long i = 0; i < ROWS; i++)
+    for (long j = i < R ? C : 0; j < COLUMNS; j++) to[i * TO + j] = from[j * FROM + i];
+}
+
+#if defined(__AVX512F__)
+constexpr int VECTOR_BYTES = 64;
+#elif defined(__AVX__)
+constexpr int VECTOR_BYTES = 32;
+#else
+constexpr int VECTOR_BYTES = 16;
+#endif
+
+// c = ab for an M×K and a K×N matrix, where a[i][k] lies at i * AI + k * AK, b[k][j] at
+// k * BK + j, and c[i][j] at i * N + j.
+template <class T, long M, long K, long N, long AI, long AK, long BK> struct Product {
+  // A tile of c stays in registers: twelve sums, two vectors of b and one element of a.
+  static constexpr long TILE_ROWS = 6;
+
+  template <int ROWS, int VECTORS, int LANES>
+  static inline INLINE void tile(T* c, const T* a, const T* b) {
+    typedef typename Vector<T, LANES>::type V;
+    V sums[ROWS][VECTORS] = {};
+    _Pragma("GCC unroll 4") for (long k = 0; k < K; k++)
+      UNROLLED for (int i = 0; i < ROWS; i++)
+        UNROLLED for (int j = 0; j < VECTORS; j++)
+          sums[i][j] += a[i * AI + k * AK] * *(const V*)(b + k * BK + j * LANES);
+    UNROLLED for (int i = 0; i < ROWS; i++)
+      UNROLLED for (int j = 0; j < VECTORS; j++) *(V*)(c + i * N + j * LANES) = sums[i][j];
+  }
+
+  // The columns from FIRST on, in the widest strips that fit.
+  template <long FIRST, int VECTORS, int LANES> static void strips(T* c, const T* a, const T* b) {
+    constexpr long WIDTH = VECTORS * LANES, END = FIRST + (N - FIRST) / WIDTH * WIDTH;
+    constexpr long WHOLE = M / TILE_ROWS * TILE_ROWS;
+    if constexpr (END > FIRST)
+      for (long j = FIRST; j < END; j += WIDTH) {
+        for (long i = 0; i < WHOLE; i += TILE_ROWS)
+          tile<TILE_ROWS, VECTORS, LANES>(c + i * N + j, a + i * AI, b + j);
+        if constexpr (M > WHOLE)
+          tile<M - WHOLE, VECTORS, LANES>(c + WHOLE * N + j, a + WHOLE * AI, b + j);
+      }
+    if constexpr (END < N) strips<END, 1, (VECTORS > 1 ? LANES : LANES / 2)>(c, a, b);
+  }
+};
+
+template <long M, long K, long N, long AI, long AK, long BK, class T>
+__attribute__((noinline)) void product(T* c, const T* a, const T* b) {
+  Product<T, M, K, N, AI, AK, BK>::template strips<0, 2, VECTOR_BYTES / sizeof(T)>(c, a, b);
+}

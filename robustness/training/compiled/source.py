@@ -1,0 +1,187 @@
+"""A program as C++. `prelude.h` has the functions that it calls."""
+
+from collections.abc import Mapping, Sequence
+from importlib import resources
+from typing import NamedTuple
+
+import torch
+
+from robustness.training.compiled.program import (
+    Buffer,
+    NotCompilableError,
+    Statement,
+    Value,
+    View,
+    memory_order,
+    views_in,
+)
+
+_TYPES = {
+    torch.float32: "float",
+    torch.float64: "double",
+    torch.bool: "bool",
+    torch.int64: "long long",
+}
+_CACHE_LINE = 64
+
+
+class Source(NamedTuple):
+    """Defines `step(tensors, scratch, first, last)`, which steps the trials from first to last."""
+
+    text: str
+    scratch_bytes: int
+
+
+def write(statements: Sequence[Statement], tensors: Mapping[Buffer, bool]) -> Source:
+    """`tensors` are the buffers that the caller passes, and whether each trial has its own."""
+    offsets, scratch_bytes = _laid_out(statements, tensors)
+    pointers = {
+        buffer: f"(({_type(buffer.dtype)}*)tensors[{at}] + trial * {buffer.size if own else 0})"
+        for at, (buffer, own) in enumerate(tensors.items())
+    }
+    pointers |= {b: f"(({_type(b.dtype)}*)(scratch + {offset}))" for b, offset in offsets.items()}
+    lines = [
+        resources.files(__package__).joinpath("prelude.h").read_text("utf-8"),
+        'extern "C" void step(void* const* tensors, char* scratch, long first, long last) {',
+        "for (long trial = first; trial < last; trial++) {",
+    ]
+    for statement in statements:
+        names = {buffer: f"b{at}" for at, buffer in enumerate(_buffers(statement))}
+        lines += ["{", *(f"auto {name} = {pointers[b]};" for b, name in names.items())]
+        lines += [_Writer(statement, names).text(), "}"]
+    return Source("\n".join([*lines, "}}\n"]), scratch_bytes)
+
+
+def _type(dtype: torch.dtype) -> str:
+    if dtype not in _TYPES:
+        raise NotCompilableError(str(dtype))
+    return _TYPES[dtype]
+
+
+def _views(statement: Statement) -> list[View]:
+    return [statement.target, *(view for value in statement.operands for view in views_in(value))]
+
+
+def _buffers(statement: Statement) -> list[Buffer]:
+    return list(dict.fromkeys(view.buffer for view in _views(statement)))
+
+
+def _laid_out(
+    statements: Sequence[Statement], given: Mapping[Buffer, bool]
+) -> tuple[dict[Buffer, int], int]:
+    """Offsets in the scratch memory. A buffer takes the place last given up, which is in cache."""
+    used = [[b for b in _buffers(statement) if b not in given] for statement in statements]
+    last_use = {buffer: at for at, buffers in enumerate(used) for buffer in buffers}
+    offsets: dict[Buffer, int] = {}
+    free: dict[int, list[int]] = {}
+    end = 0
+    for at, buffers in enumerate(used):
+        sizes = {b: -(-b.size * b.dtype.itemsize // _CACHE_LINE) * _CACHE_LINE for b in buffers}
+        for buffer, size in sizes.items():
+            if buffer not in offsets and free.get(size):
+                offsets[buffer] = free[size].pop()
+            elif buffer not in offsets:
+                offsets[buffer], end = end, end + size
+        for buffer, size in sizes.items():
+            if last_use[buffer] == at:
+                free.setdefault(size, []).append(offsets[buffer])
+    return offsets, end
+
+
+class _Loop(NamedTuple):
+    name: str
+    length: int
+    strides: dict[View, int]
+
+    def head(self) -> str:
+        return f"for (long {self.name} = 0; {self.name} < {self.length}; {self.name}++)"
+
+
+def _loops(views: list[View], order: Sequence[int]) -> list[_Loop]:
+    """From the outermost. Two axes that every view steps through evenly make one loop."""
+    loops: list[_Loop] = []
+    for axis in order:
+        if (length := views[0].shape[axis]) == 1:
+            continue
+        strides = {view: view.strides[axis] for view in views}
+        if loops and all(loops[-1].strides[v] == s * length for v, s in strides.items()):
+            length *= loops.pop().length
+        loops.append(_Loop(f"i{axis}", length, strides))
+    return loops
+
+
+class _Writer:
+    def __init__(self, statement: Statement, names: Mapping[Buffer, str]) -> None:
+        self.statement, self.target, self.names = statement, statement.target, names
+        self.loops: list[_Loop] = []
+
+    def text(self) -> str:
+        kind, target, operands = self.statement
+        if kind == "product":
+            return self.product(*_views(self.statement)[1:])
+        (value,) = operands
+        order = memory_order(value if kind == "sum" else target)
+        self.loops = _loops(_views(self.statement), order)
+        return self.sum(value) if kind == "sum" else self.store(value)
+
+    def start(self, view: View) -> str:
+        return f"{self.names[view.buffer]} + {view.offset}"
+
+    def element(self, view: View) -> str:
+        moving = (loop for loop in self.loops if loop.strides[view])
+        steps = "".join(f" + {loop.name} * {loop.strides[view]}" for loop in moving)
+        return f"{self.names[view.buffer]}[{view.offset}{steps}]"
+
+    def variables(self, value: Value) -> tuple[str, str, str]:
+        """Code for before the innermost loop, code for inside it, and the name of the element."""
+        names: dict[Value, str] = {}
+        before: list[str] = []
+        inside: list[str] = []
+
+        def variable(value: Value) -> str:
+            if value not in names:
+                if isinstance(value, View):
+                    text = self.element(value)
+                else:
+                    text = value.text.format(*map(variable, value.operands))
+                names[value] = name = f"v{len(names)}"
+                varies = any(loop.strides[v] for loop in self.loops[-1:] for v in views_in(value))
+                (inside if varies else before).append(f"{_type(value.dtype)} {name} = {text};")
+            return names[value]
+
+        element = variable(value)
+        return " ".join(before), " ".join(inside), element
+
+    def nest(self, value: Value, assignment: str) -> str:
+        before, inside, element = self.variables(value)
+        *outer, inner = [loop.head() for loop in self.loops] or [""]
+        body = f"{inner} {{ {inside} {self.element(self.target)} {assignment} {element}; }}"
+        return "\n".join(
+            [*outer, f"{{ {before}", "#pragma omp simd" if inner else "", f"{body} }}"]
+        )
+
+    def store(self, value: Value) -> str:
+        if isinstance(value, View) and value.dtype == self.target.dtype and len(self.loops) == 2:
+            rows, columns = self.loops
+            if rows.strides[value] == columns.strides[self.target] == 1:
+                sizes = rows.length, columns.length, rows.strides[self.target]
+                numbers = ", ".join(map(str, (*sizes, columns.strides[value])))
+                return f"transpose<{numbers}>({self.start(self.target)}, {self.start(value)});"
+        return self.nest(value, "=")
+
+    def sum(self, value: Value) -> str:
+        target, (*outer, inner) = self.target, self.loops
+        name = self.names[target.buffer]
+        zeroed = f"for (long i = 0; i < {target.buffer.size}; i++) {name}[i] = 0;"
+        if inner.strides[target]:
+            return f"{zeroed}\n{self.nest(value, '+=')}"
+        before, inside, element = self.variables(value)
+        term = f"[=](long {inner.name}) INLINE {{ {inside} return {element}; }}"
+        total = f"total<{_type(target.dtype)}, {inner.length}>({term})"
+        self.loops = outer
+        body = f"{{ {before} {self.element(target)} += {total}; }}"
+        return "\n".join([zeroed, *map(_Loop.head, outer), body])
+
+    def product(self, a: View, b: View) -> str:
+        numbers = ", ".join(map(str, (*a.shape, b.shape[1], *a.strides, b.strides[0])))
+        return f"product<{numbers}>({', '.join(map(self.start, (self.target, a, b)))});"

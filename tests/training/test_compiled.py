@@ -1,0 +1,291 @@
+"""A compiled step is torch's step: for each operation, and for whole trials."""
+
+import math
+import os
+import random
+
+import pytest
+import torch
+from harness import OPTIMIZERS, curve, everything, method, shared_trainer, trained
+from torch.nn import functional
+from torch.utils._pytree import tree_flatten
+
+from robustness import Optimizer
+from robustness.optimizers.adafm import AdaFM
+from robustness.training.compiled import lowering
+from robustness.training.compiled.kernels import Kernel
+from robustness.training.compiled.program import NotCompilableError
+from robustness.training.replay import record
+from robustness.training.sizing import choose_size
+from robustness.training.trainer import Trainer
+
+aten = torch.ops.aten
+EXACT = {"dtype": "float64", "steps": 6, "eval_every": 3}
+# Odd sizes, so that every product has a ragged edge.
+IMAGES = {**EXACT, "batch_size": 13, "width": 0.6}
+TASKS = {
+    "quadratic": {**EXACT, "workload": "quadratic", "noise": 0.1},
+    "mccormick": {**EXACT, "workload": "mccormick", "noise": 0.1, "batches": "independent"},
+    "auc": {**IMAGES, "workload": "auc", "weight_decay": 0.01, "rate_cuts": [0.5]},
+    "wgan-gp": {**IMAGES, "workload": "wgan-gp", "eval_samples": 20, "reference_samples": 50},
+}
+TASKS["wgan-paper"] = {**TASKS["wgan-gp"], "penalty_norm": "pixel", "batches": "independent"}
+
+
+def compiled(function, *tensors):
+    """`function` of each trial's tensors, compiled; and the names of the operations in it."""
+    leaves, structure = tree_flatten(tuple(tensor[:1] for tensor in tensors))
+    recording = record(
+        lambda *one: ([out[None] for out in function(*(t[0] for t in one))], 0), leaves, structure
+    )
+    names = set(map(lowering._name, recording.graph.graph.nodes))
+    return Kernel(recording, leaves, len(leaves))(tensors), names
+
+
+def assert_as_torch(function, *tensors, tolerance=None):
+    found, names = compiled(function, *tensors)
+    tolerance = tolerance or (1e-11 if tensors[0].dtype == torch.float64 else 2e-5)
+    for row, own in enumerate(zip(*tensors, strict=True)):
+        for at, (ours, theirs) in enumerate(zip(found, function(*own), strict=True)):
+            torch.testing.assert_close(
+                ours[row],
+                theirs,
+                rtol=tolerance,
+                atol=tolerance,
+                equal_nan=True,
+                msg=lambda text, at=at: f"result {at}: {text}",
+            )
+    return names
+
+
+def elementwise(a, b):
+    unary = "sqrt exp expm1 log log1p sin cos tanh neg abs sign sgn reciprocal rsqrt relu sigmoid"
+    binary = "add sub mul div pow maximum minimum clamp_min clamp_max eq ne lt le gt ge"
+    return [
+        *(getattr(torch, name)(a) for name in unary.split()),
+        *(getattr(torch, name)(a, b) for name in binary.split()),
+        *(a**power for power in (0, 1, 2, 3, 0.5, -1, 1 / 3)),
+        *(0.9**a, 1 - a, torch.add(a, b, alpha=0.3), torch.rsub(a, b, alpha=2), a * 0, a > 0.1),
+        *(a.addcmul(a, b, value=0.5), a.addcdiv(a, b, value=-2)),
+        *(a.clamp(min=0), a.clamp(max=1), a.clamp(-1, 0.5), a.clamp(b, b + 1)),
+        *(functional.leaky_relu(a, 0.2), aten.leaky_relu_backward(a, b, 0.2, False)),
+        *(aten.threshold_backward(a, b, 0), aten.sigmoid_backward(a, b), aten.tanh_backward(a, b)),
+        *(torch.where(a > b, a, 2.0), a.masked_fill(b == 0, -math.inf), a * (b > 0)),
+        *((a > 0) & (b > 0), (a > 0) | ~(b > 0), a.logical_and(b), a.logical_not()),
+        *(torch.full_like(a, 0.1), torch.ones_like(a), a.new_zeros(3), a.float().double()),
+    ]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_every_elementwise_operation_on_every_pair_of_awkward_numbers(dtype):
+    numbers = [0, 1, -1, 0.1, 0.5, -2.5, 3, 40, -200, 1e-20, 1e15, math.inf, -math.inf, math.nan]
+    a, b = torch.cartesian_prod(*[torch.tensor(numbers, dtype=dtype)] * 2).T.reshape(2, 2, -1)
+    names = assert_as_torch(elementwise, a, b)
+    assert names >= {*lowering.ARITHMETIC, *lowering.COMPARISONS}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_products_of_every_raggedness_and_layout(dtype):
+    shapes = [(1, 5, 7), (7, 1, 5), (5, 7, 1), (2, 2, 2), (13, 9, 47), (12, 33, 32), (3, 300, 3)]
+
+    def products(a, b):
+        for m, k, n in shapes:
+            yield a[:m, :k] @ b[:k, :n]
+            yield a[:k, 1 : m + 1].T @ b[:n, :k].T
+        yield functional.linear(a[::2, :9], b[:5, :18:2], b[0, :5])
+        yield from (a[:9] @ b[0], a[0] @ b[:, 0], torch.zeros_like(a[:4]) @ b[:, :4])
+        yield a[0, :6].expand(5, 6) @ b[:6, :1].expand(6, 9)
+
+    generator = torch.Generator().manual_seed(0)
+    assert_as_torch(products, *torch.randn(2, 2, 300, 300, dtype=dtype, generator=generator) / 4)
+
+
+def random_operation(rng, a, b):
+    axis, keep = rng.randrange(-a.ndim, a.ndim), rng.random() < 0.5
+    at, axes = rng.randrange(a.shape[axis]), rng.sample(range(a.ndim), a.ndim)
+    some = axes[: rng.randint(1, a.ndim)]
+    operations = [
+        lambda: a.permute(axes),
+        lambda: a.reshape(-1, a.shape[axis]),
+        lambda: a.select(axis, at),
+        lambda: a.split(at + 1, axis)[-1],
+        lambda: a.unbind(axis)[at],
+        lambda: a[..., ::2],
+        lambda: a.unsqueeze(0).expand(2, *a.shape),
+        lambda: a.sum(some, keep),
+        lambda: a.mean(),
+        lambda: torch.linalg.vector_norm(a, dim=some, keepdim=keep),
+        lambda: a - a.mean(some, True),
+        lambda: (a * b).sin(),
+        lambda: (a + 1).mul_(b).tanh_(),
+        lambda: torch.cat([a, b.cos()], axis),
+        lambda: torch.stack([a, b], axis),
+        lambda: torch.func.grad(lambda t: t.select(axis, at).sin().sum())(a),
+        lambda: torch.func.grad(lambda t: t[..., -2::2].square().mean())(a),
+        lambda: a.reshape(a.shape[0], -1) @ b.reshape(a.shape[0], -1).T,
+    ]
+    return rng.choice(operations)()
+
+
+def random_program(seed, *tensors):
+    """Views, sums and joins in any order, each on the results of those before."""
+    rng, pool = random.Random(seed), list(tensors)
+    for _ in range(90):
+        a = rng.choice([t for t in pool[-10:] + pool[:2] if 0 < t.ndim < 5 and t.numel() < 2000])
+        pool.append(random_operation(rng, a, rng.choice([t for t in pool if t.shape == a.shape])))
+    return pool[-3:] + rng.sample(pool, 25)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PROGRAMS", 3))))
+def test_random_programs(seed):
+    generator = torch.Generator().manual_seed(seed)
+    tensors = torch.randn(2, 3, 5, 4, 9, dtype=torch.float64, generator=generator)
+    assert_as_torch(lambda a, b: random_program(seed, a, b), *tensors, tolerance=1e-7)
+
+
+def through_a_view(a):
+    b = a + 1
+    b[0].mul_(2)
+    return [b]
+
+
+def under_a_view(a):
+    b = a + 1
+    first = b[0]
+    b.mul_(2)
+    return [first]
+
+
+def twice_under_a_view(a):
+    b = a + 1
+    first = b[0]
+    b.mul_(2).add_(1)
+    return [first]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        through_a_view,
+        under_a_view,
+        twice_under_a_view,
+        lambda a: [a.mul_(2)],
+        lambda a: [torch.mul(a, 2, out=a + 1)],
+        lambda a: [a.div(2, rounding_mode="floor")],
+        lambda a: [a.long() * 2],
+        lambda a: [a.view(torch.int64)],
+        lambda a: [torch.linalg.vector_norm(a, 1)],
+        lambda a: [torch.addmm(a, a, a, beta=2)],
+        lambda a: [a.half()],
+        lambda a: [a.sort().values],
+        lambda a: [a[:0].sum()],
+    ],
+)
+def test_what_it_cannot_be_sure_of_is_refused(function):
+    with pytest.raises(NotCompilableError):
+        compiled(function, torch.ones(2, 3, 3, dtype=torch.float64))
+
+
+def compiling(task, asked=True):
+    trainer = Trainer(shared_trainer(task).workload)
+    trainer.compile(asked)
+    return trainer
+
+
+def assert_compiled_equals_plain(task, name, **axes):
+    fast = compiling(task)
+    plain = Trainer(fast.workload, replay=False)
+    optimizer, (cell,) = method(name, gamma=0.01, lam=0.02, **axes)
+    cells = [{**cell, "gamma": 0.003}, {**cell, "gamma": math.nan, "lambda": math.inf}, cell]
+
+    pack, alone = trained(fast, optimizer, cells, 1), trained(plain, optimizer, [cell], 1)
+    assert pack.compiled and not fast.notices
+    torch.testing.assert_close(everything(pack, 2), everything(alone), rtol=1e-8, atol=1e-9)
+    assert torch.equal(everything(pack, 2), everything(trained(fast, optimizer, [cell], 1)))
+
+    found, expected = (trainer.train(optimizer, cells, 2) for trainer in (fast, plain))
+    for ours, theirs in zip(found, expected, strict=True):
+        assert (ours.status, ours.steps_done) == (theirs.status, theirs.steps_done)
+        assert ours.grad_evals == theirs.grad_evals
+        assert curve(ours, fast.score) == pytest.approx(curve(theirs, fast.score), rel=1e-8)
+    assert [result.status for result in found] == ["ok", "diverged", "ok"]
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_every_optimizer(name):
+    assert_compiled_equals_plain(TASKS["auc"], name)
+
+
+@pytest.mark.parametrize("task", ["quadratic", "mccormick", "wgan-gp", "wgan-paper"])
+def test_every_workload(task):
+    order = "alternating" if "batches" in TASKS[task] else "simultaneous"
+    assert_compiled_equals_plain(TASKS[task], "adafm", order=order)
+
+
+def assert_trains_uncompiled(trainer, words, optimizer=AdaFM):
+    cells = [optimizer.defaults] * 2
+    pack = trained(trainer, optimizer, cells)
+    plain = trained(Trainer(trainer.workload, replay=False), optimizer, cells)
+    assert not pack.compiled and torch.equal(everything(pack), everything(plain))
+    assert [words in notice for notice in trainer.notices] == [True] * bool(words)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("CXX", "no-such-compiler", "no C++ compiler `no-such-compiler`"),
+        ("CXX", "false", "`false` said: exit status 1"),
+        ("XDG_CACHE_HOME", __file__, "set XDG_CACHE_HOME"),
+    ],
+)
+def test_without_a_compiler_or_a_cache_it_says_so_and_trains(variable, value, words, monkeypatch):
+    monkeypatch.setenv(variable, value)
+    assert_trains_uncompiled(compiling(TASKS["quadratic"], asked=False), words)
+
+
+def test_a_wrong_translation_is_caught_before_it_is_used(monkeypatch):
+    monkeypatch.setitem(lowering.ARITHMETIC, "threshold_backward", "{0}")
+    assert_trains_uncompiled(compiling(TASKS["auc"], asked=False), "other numbers than torch")
+
+
+class Median(Optimizer):
+    traceable = True
+    defaults = {"gamma": 0.1, "lambda": 0.1}
+
+    def step(self, problem, x, y, state, hp, t):
+        gx, gy = problem.grads(x, y)
+        return x - hp["gamma"] * gx.sort().values, y + hp["lambda"] * gy, state
+
+
+@pytest.mark.parametrize(("asked", "words"), [(True, "needs aten.sort"), (False, "")])
+def test_an_unknown_operation_is_left_to_torch(asked, words):
+    assert_trains_uncompiled(compiling(TASKS["mccormick"], asked), words, Median)
+
+
+def test_a_later_run_finds_the_step_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def built_by(task):
+        assert trained(compiling(task), AdaFM, [AdaFM.defaults]).compiled
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.so")}
+
+    first = built_by(TASKS["quadratic"])
+    assert len(first) == 1 and built_by(TASKS["quadratic"]) == first
+    assert len(built_by(TASKS["quadratic"] | {"noise": 0})) == 2
+
+
+def test_threads_share_a_pack_without_changing_it():
+    trainer, (optimizer, cells) = compiling(TASKS["auc"]), method("adafm", gamma=[0.1, 0.2, 0.3])
+    before, packs = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            packs.append(trained(trainer, optimizer, cells))
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(packs[0].x, packs[1].x)
+
+
+def test_sizing_says_whether_a_task_compiles():
+    assert choose_size(compiling(TASKS["auc"]), 50, 0)[::2] == (50, True)
+    assert not choose_size(compiling(TASKS["auc"] | {"model": "cnn"}), 2, 0).compiled
