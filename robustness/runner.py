@@ -1,5 +1,6 @@
 """`run`: train what a store lacks of a study, then report on it."""
 
+import os
 import platform
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -8,6 +9,7 @@ from importlib import metadata
 from typing import Any
 
 import pyarrow.compute as pc
+import torch
 
 from robustness.errors import InputError, RunError
 from robustness.plugins.catalog import LoadedStudy, load_study
@@ -19,11 +21,13 @@ from robustness.store.publishing import record
 from robustness.store.resuming import check_writable, open_for_run
 from robustness.store.tally import Tally
 from robustness.store.turns import turn_at
+from robustness.study.file import Resources
 from robustness.study.reading import StudySource
 from robustness.sweep import cluster
 from robustness.sweep.agenda import Agenda
 from robustness.sweep.display import Display
 from robustness.sweep.signals import interrupts
+from robustness.sweep.warming import Warming
 
 _LIBRARIES = ("minimax-robustness", "torch", "ray", "numpy", "pyarrow", "optuna", "timm")
 
@@ -96,12 +100,17 @@ def train(
             agenda = Agenda(study, store, record(store))
             if agenda.first:
                 store.manifest.versions = _versions()
+                optimizers, resources = loaded.optimizers, loaded.resources
+                warming = Warming() if _fills_every_core(resources, len(agenda.first)) else None
                 try:
-                    with display.running(), cluster.connected(address) as local, interrupts():
+                    with (
+                        display.running(),
+                        cluster.connected(address, warming) as local,
+                        interrupts(),
+                    ):
                         from robustness.sweep.driver import sweep
 
-                        optimizers, resources = loaded.optimizers, loaded.resources
-                        sweep(store, agenda, tasks, optimizers, resources, display, local)
+                        sweep(store, agenda, tasks, optimizers, resources, display, local, warming)
                 except BaseException:
                     with suppress(OSError, InputError, RunError):
                         record(store)
@@ -117,6 +126,11 @@ def train(
                 "run the same command again once that is mended"
             ) from error
     return Run(store, Tally.of(agenda.study, trials))
+
+
+def _fills_every_core(resources: Resources, trials: int) -> bool:
+    on_cpus = resources.gpus_per_pack == 0 or not torch.cuda.device_count()
+    return on_cpus and resources.cpus_per_pack == 1 and trials >= (os.cpu_count() or 1)
 
 
 def _versions() -> dict[str, str]:

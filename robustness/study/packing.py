@@ -2,13 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from robustness.study.resolved import Params, Study, Trial, canonical
-
-# In a smaller pack, drawing each batch would cost as much as a trial's step.
-_SMALLEST_CUT = 8
 
 
 def shared_settings(cell: Params) -> Params:
@@ -26,7 +23,7 @@ def compiles(study: Study, task: str, setting: bool | Literal["auto"]) -> bool:
     if setting != "auto":
         return setting
     trials = max((size for (name, _), size in study.sizes().items() if name == task), default=0)
-    return (study.tasks[task].steps or 0) * (trials + 50 * len(study.seeds)) >= 100_000
+    return (study.tasks[task].steps or 0) * (trials + 50 * len(study.seeds)) >= 40_000
 
 
 def packable_groups(trials: Iterable[Trial]) -> list[list[Trial]]:
@@ -56,18 +53,20 @@ def form_packs(
     return [pack for _, pack in sorted(ranked, key=lambda entry: entry[0])]
 
 
-def tapered(packs: list[list[Trial]], workers: int, tasks: Container[str]) -> list[list[Trial]]:
-    """With the last packs of these tasks cut ever smaller, so that all workers end together."""
-    if workers == 1:
-        return packs
-    for count in (2 * workers, 2 * workers, workers):
-        halves = (
-            [pack[: len(pack) // 2], pack[len(pack) // 2 :]]
-            if pack[0].task in tasks and len(pack) >= 2 * _SMALLEST_CUT
-            else [pack]
-            for pack in packs[-count:]
+def tapered(packs: list[list[Trial]], workers: int, sizes: Mapping[str, int]) -> list[list[Trial]]:
+    """With the last packs cut ever smaller, so that all workers end together.
+
+    Only the tasks in `sizes` are cut, and to no less than a fifth of that size.
+    """
+
+    def halves(pack: list[Trial]) -> list[list[Trial]]:
+        half = len(pack) // 2
+        return (
+            [pack[:half], pack[half:]] if 5 * half >= sizes.get(pack[0].task, math.inf) else [pack]
         )
-        packs = packs[:-count] + [half for pair in halves for half in pair]
+
+    for count in (2 * workers, workers) if workers > 1 else ():
+        packs = packs[:-count] + [half for pack in packs[-count:] for half in halves(pack)]
     return packs
 
 

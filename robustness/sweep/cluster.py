@@ -19,9 +19,11 @@ import psutil
 from robustness.errors import InputError, RunError
 from robustness.sweep.shipping import copy_packages
 from robustness.sweep.signals import children_outlive_sigterm, deferred_interrupts
+from robustness.sweep.warming import Warming
 
 # Ray's sockets lie about 70 bytes below its folder, and a socket's path may have 107.
 _LONGEST_TEMPORARY_FOLDER = 22
+ACTOR_ENVIRONMENT = {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
 
 
 @contextmanager
@@ -93,27 +95,29 @@ def _shut_down_local() -> None:
 
 
 @contextmanager
-def local_ray() -> Iterator[None]:
+def local_ray(warming: Warming | None = None) -> Iterator[None]:
     usual = tempfile.gettempdir()
     short = usual if len(usual) <= _LONGEST_TEMPORARY_FOLDER else "/tmp"
     with ExitStack() as stack:
         folder = Path(tempfile.mkdtemp(prefix="ray", dir=short))
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         quiet = quiet_environment(folder)
-        home = {"HOME": quiet.pop("HOME")}
+        starting = {"HOME": quiet.pop("HOME")} | (warming.environment(folder) if warming else {})
         stack.callback(_forget_token)
-        # Tune's actors need an environment that prestarted workers lack.
-        stack.enter_context(environment(quiet | {"RAY_enable_worker_prestart": "0"}))
+        stack.enter_context(environment(quiet | ACTOR_ENVIRONMENT))
         _forget_token()
         import ray
-        from ray._private import ray_constants
+        from ray._private import node, ray_constants
 
         # Ray read its variable on import, which the caller may have done long ago.
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # One machine needs no autoscaler and no API server, which take seconds to start.
+        for unneeded in ("start_monitor", "start_api_server"):
+            stack.enter_context(mock.patch.object(node.Node, unneeded, create=True))
         stack.callback(_shut_down_local)
         try:
             # Ray cannot shut down what it has only half started.
-            with environment(home), deferred_interrupts(), children_outlive_sigterm():
+            with environment(starting), deferred_interrupts(), children_outlive_sigterm():
                 ray.init(
                     address="local",
                     include_dashboard=False,
@@ -162,10 +166,10 @@ def joined_ray(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[bool]:
+def connected(address: str | None, warming: Warming | None = None) -> Iterator[bool]:
     """Yields whether Ray is our own on this machine. One that the caller started stays up."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield False
         return
-    with local_ray() if address is None else joined_ray(address):
+    with local_ray(warming) if address is None else joined_ray(address):
         yield address is None

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ from robustness.sweep import nodes
 from robustness.sweep.agenda import Agenda
 from robustness.sweep.display import Display
 from robustness.sweep.tuner import run_packs
-from robustness.sweep.warming import warm_workers
+from robustness.sweep.warming import Warming
 from robustness.sweep.worker import Job, Receipt, sized
 from robustness.training.sizing import Sizing
 
@@ -52,11 +52,10 @@ def sweep(
     resources: Resources,
     display: Display,
     local: bool,
+    warming: Warming | None = None,
 ) -> None:
     """Train the agenda on the Ray that is running. `local` says that it is this machine alone."""
     booking = nodes.book(resources, local, display.say)
-    if local:
-        warm_workers(min(nodes.capacity(booking), len(agenda.first)))
     groups = packable_groups(agenda.first)
     wanted = dict.fromkeys(group[0].task for group in groups)
     with nodes.shared_store(store.folder, booking, local) as access:
@@ -85,7 +84,9 @@ def sweep(
             # No worker need find out again that a task does not compile.
             job = replace(job, compiled=frozenset(compiled))
         driver = _Driver(store, agenda, sizes, booking, display, compiled)
-        run_packs(driver, job, store.manifest.workers)
+        if warming:
+            warming.wait(store.manifest.workers)
+        run_packs(driver, job, store.manifest.workers, local)
 
 
 def _sizings(job: Job, most: dict[str, int], local: bool) -> dict[str, _Sized]:
@@ -113,11 +114,11 @@ class _Driver:
         sizes: dict[str, int],
         booking: nodes.Booking,
         display: Display,
-        compiled: Container[str] = (),
+        compiled: Collection[str] = (),
     ) -> None:
         """The packs of `compiled` tasks lose nothing by being cut."""
         self._store, self._agenda, self._sizes = store, agenda, sizes
-        self._compiled = compiled
+        self._compiled = {task: sizes[task] for task in compiled}
         self._booking, self._display = booking, display
         store.manifest.workers = max(nodes.capacity(booking), 1)
         self._tally = Tally.of(agenda.study, record(store).filter(pc.field("status") != "failed"))

@@ -11,9 +11,8 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
 from robustness.study.resolved import Trial
-from robustness.sweep.cluster import environment
+from robustness.sweep.cluster import ACTOR_ENVIRONMENT, environment
 from robustness.sweep.signals import deferred_interrupts
-from robustness.sweep.warming import ACTOR_ENVIRONMENT
 from robustness.sweep.worker import Job, Opaque, PackWorker, Receipt
 
 # Tune slows badly past a few thousand trials, so a longer study takes several Tuners in turn.
@@ -97,7 +96,7 @@ class _Events(tune.Callback):
         return {}
 
 
-def run_packs(dispatcher: Dispatcher, job: Job, workers: int) -> None:
+def run_packs(dispatcher: Dispatcher, job: Job, workers: int, local: bool) -> None:
     """Until the dispatcher has no more. Raises KeyboardInterrupt on Ctrl-C or SIGTERM."""
     settings = {
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -112,7 +111,9 @@ def run_packs(dispatcher: Dispatcher, job: Job, workers: int) -> None:
     forwarded = {name for name in class_cache.ENV_VARS_TO_PROPAGATE if not name.startswith("AWS_")}
     with (
         environment(settings),
-        mock.patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", forwarded),
+        # Local workers inherit ours. With none of their own, actors take over the warm processes.
+        mock.patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", set() if local else forwarded),
+        mock.patch.dict(class_cache.DEFAULT_ENV_VARS, clear=local),
         deferred_interrupts() as interrupted,
     ):
         while dispatcher.has_packs() and not interrupted:

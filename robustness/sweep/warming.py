@@ -1,27 +1,46 @@
-"""Having local workers import their libraries while the driver is still preparing the data."""
+"""Having a local Ray's workers import their libraries while the driver prepares the data."""
 
-import gc
-import importlib
+import os
+import time
+from pathlib import Path
 
-import ray
-
-# What Tune gives its actors. Ray puts an actor in an idle process only if the two agree.
-ACTOR_ENVIRONMENT = {"PL_DISABLE_FORK": "1", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
-
-
-def _import_libraries() -> None:
-    # Collecting garbage among their objects would take a fifth of the time, and find none.
-    gc.disable()
-    try:
-        for module in ("robustness.sweep.worker", "torch._dynamo"):
-            importlib.import_module(module)
-        gc.freeze()
-    finally:
-        gc.enable()
+_MODULE = "robustness_warming"
+# Only libraries: a worker does not yet have the driver's path, and may find another copy of ours.
+_SOURCE = """
+import gc, os, pathlib
+gc.disable()
+try:
+    import pandas, pyarrow.dataset, ray.tune, torch._dynamo
+finally:
+    gc.freeze()
+    gc.enable()
+    pathlib.Path(__file__).with_name(f"{os.getpid()}.ready").touch()
+"""
+_PATIENCE_SECONDS = 30
 
 
-def warm_workers(count: int) -> None:
-    """Returns at once. Nothing depends on the outcome."""
-    task = ray.remote(runtime_env={"env_vars": ACTOR_ENVIRONMENT}, max_retries=0)(_import_libraries)
-    for _ in range(count):
-        task.remote()
+class Warming:
+    _folder: Path | None = None
+
+    def environment(self, scratch: Path) -> dict[str, str]:
+        """For starting Ray, which starts a worker for each core."""
+        self._folder = scratch / "warming"
+        self._folder.mkdir()
+        (self._folder / f"{_MODULE}.py").write_text(_SOURCE)
+        path = [os.environ.get("PYTHONPATH"), str(self._folder)]
+        return {
+            "RAY_preload_python_modules": _MODULE,
+            "PYTHONPATH": os.pathsep.join(filter(None, path)),
+            # Once Tune has booked the cores, Ray would end these workers for being idle.
+            "RAY_kill_idle_workers_interval_ms": "0",
+            # Ray would set this only after the imports, when NumPy has read it.
+            "OMP_NUM_THREADS": "1",
+        }
+
+    def wait(self, workers: int) -> None:
+        """Asked for an actor any sooner, Ray would start more workers beside these."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._folder and time.monotonic() < deadline:
+            if len([*self._folder.glob("*.ready")]) >= workers:
+                return
+            time.sleep(0.05)

@@ -51,16 +51,32 @@ class FunctionalPack(Pack):
         self._key: Any = (optimizer, canonical(self._settings), tuple(self._floats))
 
     def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
-        own = (self.x, self.y, self._state, self.buffers, self._scaled(step))
-        arguments = (own, self.x.new_full((), step), draws)
+        arguments = self._arguments(draws, step)
         outcome = self._kernels and self._kernels.call(self._key, self._step, arguments)
         self.compiled = bool(outcome)
         if self._replays and not outcome:
             steps_left = self.game.workload.steps - step
             outcome = self._replays.call(self._key, self._step, arguments, steps_left)
-        result, evaluations = outcome or self._step(*arguments)
-        self.x, self.y, self._state, self.buffers, finite = result
-        return finite, evaluations
+        return self._moved(outcome or self._step(*arguments), 1)[0]
+
+    def advance_through(
+        self, draws: Sequence[tuple[Any, ...]], first: int
+    ) -> list[tuple[Tensor, float]]:
+        steps = [self._arguments(drawn, step) for step, drawn in enumerate(draws, first)]
+        if self._kernels and (outcome := self._kernels.call_in_a_row(self._key, steps)):
+            return self._moved(outcome, len(steps))
+        return super().advance_through(draws, first)
+
+    def _arguments(self, draws: tuple[Any, ...], step: int) -> tuple[Any, ...]:
+        # One flat list, as walking a tree would take longer than a small compiled step does.
+        own = [self.x, self.y, *self._state.values(), *self.buffers.values()]
+        return [*own, *self._scaled(step).values()], self.x.new_full((), step), draws
+
+    def _moved(self, outcome: tuple[list[Tensor], float], steps: int) -> list[tuple[Tensor, float]]:
+        results, evaluations = outcome
+        self.x, self.y, *rest = results[:-steps]
+        self._state, self.buffers = _named(rest, self._state, self.buffers)
+        return [(finite, evaluations) for finite in results[-steps:]]
 
     def _scaled(self, step: int) -> Tensors:
         if (scale := self.game.workload.rate_scale(step)) == 1:
@@ -72,11 +88,12 @@ class FunctionalPack(Pack):
         """Copies, since `rate = hp["gamma"]; rate /= 2` must not reach the next step."""
         return copy.deepcopy(self._settings) | {k: value.clone() for k, value in floats.items()}
 
-    def _step(self, own: tuple[Any, ...], t: Tensor, draws: tuple[Any, ...]) -> tuple[Any, float]:
+    def _step(self, own: list[Tensor], t: Tensor, draws: tuple[Any, ...]) -> tuple[Any, float]:
         evaluations = 0.0
 
-        def one(x: Tensor, y: Tensor, state: State, buffers: Tensors, floats: Tensors) -> Any:
+        def one(x: Tensor, y: Tensor, *rest: Tensor) -> list[Tensor]:
             nonlocal evaluations
+            state, buffers, floats = _named(rest, self._state, self.buffers, self._floats)
             problem = StepProblem(self.game, x, y, buffers, draws)
             hp = self._hyperparameters(floats)
             result = self.optimizer.step(problem, x, y, dict(state), hp, t)
@@ -86,9 +103,15 @@ class FunctionalPack(Pack):
             # The point where the step began was checked in the step before.
             fresh = [value for value in new_state.values() if value is not x and value is not y]
             finite = all_finite([new_x, new_y, *fresh, *buffers.values()])
-            return new_x, new_y, new_state, buffers, finite
+            return [
+                new_x,
+                new_y,
+                *new_state.values(),
+                *map(buffers.__getitem__, self.buffers),
+                finite,
+            ]
 
-        return over_trials(one, own), evaluations
+        return over_trials(one, tuple(own)), evaluations
 
     def _checked(
         self, result: Any, x: Tensor, y: Tensor, state: State
@@ -133,6 +156,12 @@ class FunctionalPack(Pack):
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         super().load_state_dict(saved)
         self._state = saved["state"]
+
+
+def _named(tensors: Sequence[Tensor], *groups: Tensors) -> list[Tensors]:
+    """The tensors in turn, under the names that each group has."""
+    remaining = iter(tensors)
+    return [{name: next(remaining) for name in group} for group in groups]
 
 
 def _form(value: Any) -> str:

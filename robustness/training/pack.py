@@ -1,7 +1,7 @@
 """The tensors of trials that train together, each with a leading trial axis."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -48,6 +48,12 @@ class Pack(ABC):
     @abstractmethod
     def advance(self, draws: tuple[Any, ...], step: int) -> tuple[Tensor, float]:
         """Take a step. Returns which trials are finite, and each one's gradient evaluations."""
+
+    def advance_through(
+        self, draws: Sequence[tuple[Any, ...]], first: int
+    ) -> list[tuple[Tensor, float]]:
+        """Take a step for each of `draws`, and return what `advance` does for each."""
+        return [self.advance(drawn, step) for step, drawn in enumerate(draws, first)]
 
     def has_finite_gradient(self, draws: tuple[Any, ...]) -> bool:
         """For a pack of one, where it stands."""

@@ -4,6 +4,7 @@ import math
 import time
 import weakref
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -13,15 +14,15 @@ from torch.utils._pytree import tree_leaves
 from robustness.optimizers.adafm import AdaFM
 from robustness.study.resolved import Params
 from robustness.training import evaluation
-from robustness.training.compiled.kernels import MOST_SCRATCH_BYTES
+from robustness.training.compiled.kernel import MOST_SCRATCH_BYTES
 from robustness.training.recovery import explain, is_out_of_memory
-from robustness.training.trainer import Trainer
+from robustness.training.trainer import LOOK_EVERY, Trainer
 
 _CPU_BYTES = 2**30
 _LARGEST = 4096
 # In a step this long, the overhead that packing spreads is already small.
 _LONG_STEP_SECONDS = 0.25
-# A compiled pack only shares its draws. Beyond this many parameters it would leave the CPU's cache.
+# A compiled pack shares only its draws, which cost next to nothing once it has so many parameters.
 _COMPILED_PARAMETERS = 2**19
 
 
@@ -89,8 +90,12 @@ def _step_seconds(
 ) -> float:
     """The median step, after a first that also pays for recording, unless the trainer is `warm`."""
     device, count = trainer.workload.device, trainer.workload.steps
-    steps = trainer.steps(trainer.pack(optimizer, cells, 0), 0)
+    steps = trainer.steps(pack := trainer.pack(optimizer, cells, 0), 0)
     times = [_seconds(device, lambda: next(steps))]
+    if pack.compiled and count >= 3 * LOOK_EVERY:
+        # It takes its steps some at a time, and the first few are checked.
+        [*islice(steps, LOOK_EVERY - 1)]
+        return _seconds(device, lambda: [*islice(steps, 2 * LOOK_EVERY)]) / (2 * LOOK_EVERY)
     if warm and times[0] > _LONG_STEP_SECONDS:
         return times[0]
     while len(times) < count and (len(times) < 2 or sum(times[1:]) < budget):

@@ -30,7 +30,7 @@ from robustness.training.torch_pack import TorchPack
 from robustness.training.workload import Arrays, Point, Workload
 
 # Divergence is noted on the device in every step, but reading the notes makes a GPU wait.
-_LOOK_EVERY = 10
+LOOK_EVERY = 10
 # A smaller pack needs a new recording, which only pays once it sheds this many parameters.
 _WORTH_DROPPING = 20_000
 
@@ -104,17 +104,33 @@ class Trainer:
             return TorchPack(game, start, optimizer, cells)
 
     def steps(self, pack: Pack, seed: int, done: int = 0) -> Iterator[tuple[Tensor, float]]:
-        """Advance the pack a step at a time, from the step after `done`."""
-        workload = self.workload
+        """Each step's outcome, from the step after `done`.
+
+        A compiled pack runs ahead to the next step where `looks_at` it.
+        """
+        workload, waiting = self.workload, []
         # The draws follow from the seed alone, so a resumed pack draws past those it has used.
         for step, drawn in itertools.islice(enumerate(self._draws(seed), 1), done, None):
-            placed = tree_map_only(Tensor, workload.placed, drawn)
-            if pack.traceable:
+            # A draw that waits is copied, since a workload may make the next in the same tensor.
+            place = (lambda t: workload.placed(t).clone()) if pack.compiled else workload.placed
+            placed = tree_map_only(Tensor, place, drawn)
+            if pack.compiled:
+                waiting.append(placed)
+                if self.looks_at(step):
+                    yield from pack.advance_through(waiting, step + 1 - len(waiting))
+                    waiting = []
+            elif pack.traceable:
                 yield pack.advance(placed, step)
-                continue
-            with seeded(stream_seed(seed, Stream.STEP, step), workload.device):
-                outcome = _advanced(pack, placed, step)
-            yield outcome
+            else:
+                with seeded(stream_seed(seed, Stream.STEP, step), workload.device):
+                    outcome = _advanced(pack, placed, step)
+                yield outcome
+
+    def scores_at(self, step: int) -> bool:
+        return step % self.eval_every == 0 or step == self.workload.steps
+
+    def looks_at(self, step: int) -> bool:
+        return step % LOOK_EVERY == 0 or self.scores_at(step)
 
     def _draws(self, seed: int) -> Iterator[tuple[Any, ...]]:
         workload = self.workload
@@ -155,7 +171,13 @@ class Trainer:
             training.note(finite, evaluations)
             if not training.live:
                 break
-            if checkpoint and checkpoint.is_due() and training.step < self.workload.steps:
+            ahead = self.kernels and not self.looks_at(training.step)
+            if (
+                checkpoint
+                and not ahead
+                and checkpoint.is_due()
+                and training.step < self.workload.steps
+            ):
                 checkpoint.save(training.state_dict())
         return training.finish(samples)
 
@@ -202,14 +224,12 @@ class _Training:
         self.evaluations.append(self.evaluations[-1] + evaluations)
         self.finite &= finite
         self.finite_steps += self.finite
-        steps = self.trainer.workload.steps
-        due = self.step % self.trainer.eval_every == 0 or self.step == steps
-        looking = self.step % _LOOK_EVERY == 0 or not self.pack.traceable
-        if due or looking:
-            self._retire_diverged()
-        if due and self.live:
+        if self.pack.traceable and not self.trainer.looks_at(self.step):
+            return
+        self._retire_diverged()
+        if self.live and self.trainer.scores_at(self.step):
             self._record()
-        if looking and self.live:
+        if self.live:
             self._drop_diverged()
 
     def _evaluated(self, rows: list[int]) -> list[dict[str, float]]:
@@ -220,6 +240,8 @@ class _Training:
         return [{**metrics, "grad_evals": self.evaluations[-1]} for metrics in found]
 
     def _retire_diverged(self) -> None:
+        if self.finite.all():
+            return
         lasted = self.finite_steps.tolist()
         self._retire({row: lasted[row] + 1 for row in self.live if lasted[row] < self.step})
 

@@ -13,14 +13,14 @@ from torch.utils._pytree import tree_flatten
 from robustness import Optimizer
 from robustness.optimizers.adafm import AdaFM
 from robustness.training.compiled import lowering
-from robustness.training.compiled.kernels import Kernel
+from robustness.training.compiled.kernel import Kernel
 from robustness.training.compiled.program import NotCompilableError
 from robustness.training.replay import record
 from robustness.training.sizing import choose_size
 from robustness.training.trainer import Trainer
 
 aten = torch.ops.aten
-EXACT = {"dtype": "float64", "steps": 6, "eval_every": 3}
+EXACT = {"dtype": "float64", "steps": 13, "eval_every": 5}
 # Odd sizes, so that every product has a ragged edge.
 IMAGES = {**EXACT, "batch_size": 13, "width": 0.6}
 TASKS = {
@@ -39,7 +39,7 @@ def compiled(function, *tensors):
         lambda *one: ([out[None] for out in function(*(t[0] for t in one))], 0), leaves, structure
     )
     names = set(map(lowering._name, recording.graph.graph.nodes))
-    return Kernel(recording, leaves, len(leaves))(tensors), names
+    return Kernel(recording.graph, leaves, len(leaves))([tensors]), names
 
 
 def assert_as_torch(function, *tensors, tolerance=None):

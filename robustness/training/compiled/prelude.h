@@ -35,6 +35,16 @@ extern "C" VECTORIZED double pow(double, double) noexcept;
 inline INLINE float pow_of(float x, float y) { return powf(x, y); }
 inline INLINE double pow_of(double x, double y) { return pow(x, y); }
 
+// A decaying average sinks below 1e-38 (1e-308 in float64), where x86 takes far longer over each
+// operation. While this lives, such numbers are zero.
+struct FlushDenormals {
+#ifdef __x86_64__
+  unsigned before = __builtin_ia32_stmxcsr();
+  FlushDenormals() { __builtin_ia32_ldmxcsr(before | 0x8040); }
+  ~FlushDenormals() { __builtin_ia32_ldmxcsr(before); }
+#endif
+};
+
 // NaN on either side gives NaN.
 template <class T> inline INLINE T larger(T a, T b) { return (a != a) | (a > b) ? a : b; }
 template <class T> inline INLINE T smaller(T a, T b) { return (a != a) | (a < b) ? a : b; }

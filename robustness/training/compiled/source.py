@@ -23,33 +23,41 @@ _TYPES = {
     torch.int64: "long long",
 }
 _CACHE_LINE = 64
+_RUN = """
+// In step s, a trial's i-th tensor lies at starts[s][i] + trial * strides[s][i].
+extern "C" void run(char* const (*starts)[TENSORS], const long (*strides)[TENSORS], char* scratch,
+                    long steps, long first, long last) {
+  FlushDenormals flush;
+  char* tensors[TENSORS];
+  for (long trial = first; trial < last; trial++)
+    for (long s = 0; s < steps; s++) {
+      for (long i = 0; i < TENSORS; i++) tensors[i] = starts[s][i] + trial * strides[s][i];
+      step(tensors, scratch);
+    }
+}
+"""
 
 
 class Source(NamedTuple):
-    """Defines `step(tensors, scratch, first, last)`, which steps the trials from first to last."""
-
     text: str
     scratch_bytes: int
 
 
-def write(statements: Sequence[Statement], tensors: Mapping[Buffer, bool]) -> Source:
-    """`tensors` are the buffers that the caller passes, and whether each trial has its own."""
+def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
+    """`tensors` are the buffers that the caller passes. All others lie in its scratch memory."""
     offsets, scratch_bytes = _laid_out(statements, tensors)
-    pointers = {
-        buffer: f"(({_type(buffer.dtype)}*)tensors[{at}] + trial * {buffer.size if own else 0})"
-        for at, (buffer, own) in enumerate(tensors.items())
-    }
-    pointers |= {b: f"(({_type(b.dtype)}*)(scratch + {offset}))" for b, offset in offsets.items()}
+    places = {buffer: f"tensors[{at}]" for at, buffer in enumerate(tensors)}
+    places |= {buffer: f"(scratch + {offset})" for buffer, offset in offsets.items()}
     lines = [
         resources.files(__package__).joinpath("prelude.h").read_text("utf-8"),
-        'extern "C" void step(void* const* tensors, char* scratch, long first, long last) {',
-        "for (long trial = first; trial < last; trial++) {",
+        f"constexpr long TENSORS = {len(tensors)};",
+        "__attribute__((noinline)) static void step(char* const* tensors, char* scratch) {",
     ]
     for statement in statements:
         names = {buffer: f"b{at}" for at, buffer in enumerate(_buffers(statement))}
-        lines += ["{", *(f"auto {name} = {pointers[b]};" for b, name in names.items())]
+        lines += ["{", *(f"auto {n} = ({_type(b.dtype)}*){places[b]};" for b, n in names.items())]
         lines += [_Writer(statement, names).text(), "}"]
-    return Source("\n".join([*lines, "}}\n"]), scratch_bytes)
+    return Source("\n".join([*lines, "}", _RUN]), scratch_bytes)
 
 
 def _type(dtype: torch.dtype) -> str:
@@ -67,7 +75,7 @@ def _buffers(statement: Statement) -> list[Buffer]:
 
 
 def _laid_out(
-    statements: Sequence[Statement], given: Mapping[Buffer, bool]
+    statements: Sequence[Statement], given: Sequence[Buffer]
 ) -> tuple[dict[Buffer, int], int]:
     """Offsets in the scratch memory. A buffer takes the place last given up, which is in cache."""
     used = [[b for b in _buffers(statement) if b not in given] for statement in statements]
