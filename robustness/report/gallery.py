@@ -9,6 +9,7 @@ from robustness.report import charts, heatmaps, panels, searches, standings
 from robustness.report.dynamics import Dynamics
 from robustness.report.output import file_name
 from robustness.report.plate import Drawing, Look, Plate, looks, style
+from robustness.report.rendering import finished
 from robustness.report.samples import sample_sheets
 
 _MOST_PANELS = 40
@@ -20,8 +21,8 @@ def draw(findings: Findings) -> list[Plate]:
     plates = []
     with style():
         for task, contest in contests.main.items():
-            for kind, drawing in _of_task(findings, contest, styles):
-                plates.append(drawing.finish(f"{file_name(task)}_{kind}", task))
+            drawings = _of_task(findings, contest, styles)
+            plates += finished([(f"{file_name(task)}_{k}", one) for k, one in drawings], task)
             # Figures are full of cycles, and hold their pixels until they are collected.
             gc.collect()
         if moving := charts.regions(list(contests.main.values()), contests.question.good):

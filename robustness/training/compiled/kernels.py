@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
+from torch.fx.experimental import proxy_tensor
 from torch.utils._pytree import tree_leaves, tree_structure
 
 from robustness.training.compiled.building import BuildError
@@ -26,7 +28,9 @@ class _Checked:
     def __init__(self, step: Step, arguments: Arguments) -> None:
         self._own = len(arguments[0])
         one = self._one(_leaves(arguments), 0)
-        self._graph, _, self.evaluations = record(step, one, tree_structure(arguments))
+        # Noting each value as a fake tensor would be most of the work, and these are small.
+        with mock.patch.object(proxy_tensor, "extract_val", lambda v, *_, **__: v, create=True):
+            self._graph, _, self.evaluations = record(step, one, tree_structure(arguments))
         self.kernel = Kernel(self._graph, one, self._own)
         self.unchecked = _CHECKED_STEPS
 
