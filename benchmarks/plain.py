@@ -103,7 +103,8 @@ def train(workload, seed: int, gamma: float, lam: float, delta: float = 0.001) -
     alpha_x = alpha_y = 0.0
     for t, draw in zip(range(1, workload.steps + 1), draws, strict=False):
         if isinstance(draw, tuple):
-            draw = tuple(workload.placed(part) for part in draw)
+            # In the layout that a DataLoader gives.
+            draw = tuple(workload.placed(part).contiguous() for part in draw)
         grads = torch.autograd.grad(model(draw), now)
         if t == 1:
             estimates = [grad.clone() for grad in grads]

@@ -37,8 +37,8 @@ ROWS = {
     "quadratic": ({"workload": "quadratic", "steps": 4000}, WIDE, 101, 1, 10),
     "auc": ({"workload": "auc", **DIGITS, "steps": 400}, WIDE, 41, 3, 20),
     "wgan": ({"workload": "wgan-gp", **DIGITS, "steps": 1000}, WIDE, 21, 3, 5),
-    "resnet20": ({"workload": "auc", **CIFAR, "model": "resnet20"}, NARROW, 2, 1, 1),
-    "dcgan": ({"workload": "wgan-gp", **CIFAR, "model": "dcgan", "width": 0.125}, NARROW, 2, 1, 1),
+    "resnet20": ({"workload": "auc", **CIFAR, "model": "resnet20"}, NARROW, 2, 2, 1),
+    "dcgan": ({"workload": "wgan-gp", **CIFAR, "model": "dcgan", "width": 0.125}, NARROW, 2, 3, 1),
 }
 
 

@@ -9,7 +9,7 @@ import torch
 from robustness.errors import RunError
 from robustness.plugins.catalog import LoadedStudy
 from robustness.plugins.tasks import load_tasks
-from robustness.study.packing import compiles
+from robustness.study.packing import compiled_from_bytes
 from robustness.study.resolved import Params, Span, Study
 from robustness.training.recovery import explain
 from robustness.training.sizing import choose_size, measure
@@ -36,11 +36,12 @@ def estimates(loaded: LoadedStudy) -> Iterator[Estimate]:
         cells = {o: count // len(study.seeds) for (t, o), count in sizes.items() if t == label}
         try:
             trainer = task.recipe.trainer(task.data(), device)
-            if compiles(study, label, resources.compile):
+            if not (compile_from := compiled_from_bytes(study, label, resources.compile)):
                 trainer.compile()
             size = resources.pack_size
             if size == "auto":
-                size = choose_size(trainer, max(cells.values(), default=1), share).size
+                most = max(cells.values(), default=1)
+                size = choose_size(trainer, most, share, compile_from).size
             for optimizer, count in cells.items():
                 even = math.ceil(count / math.ceil(count / size))
                 kind = loaded.optimizers[optimizer].load()

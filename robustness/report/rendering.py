@@ -43,7 +43,10 @@ def finished(drawings: list[tuple[str, Drawing]], task: str | None) -> list[Plat
     if count < 2:
         return [drawing.finish(name, task) for name, drawing in drawings]
     context = multiprocessing.get_context("fork")
-    with warnings.catch_warnings(), ProcessPoolExecutor(count, context, _inherit, (drawings,)) as pool:
+    with (
+        warnings.catch_warnings(),
+        ProcessPoolExecutor(count, context, _inherit, (drawings,)) as pool,
+    ):
         # The other threads are those of pyarrow and Ray, which drawing never calls.
         warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
         return list(pool.map(_finish, range(len(drawings)), [task] * len(drawings)))

@@ -13,17 +13,19 @@ def shared_settings(cell: Params) -> Params:
     return {name: value for name, value in cell.items() if not isinstance(value, float)}
 
 
-def compiles(study: Study, task: str, setting: bool | Literal["auto"]) -> bool:
-    """Compiling takes a second or two for each optimizer. It then saves about 20 µs on each step
-    of a trial, and fifty times that on each step of a pack.
+def compiled_from_bytes(study: Study, task: str, setting: bool | Literal["auto"]) -> float:
+    """How much memory a trial's step must take for compiling it to pay. 0 means that it does.
 
-    This follows from the plan, not from a clock or from what is left, so that a resumed run rounds
-    as the first one did.
+    Compiling a small step takes a second for each optimizer, and saves at least 20 µs on each step
+    of a trial and fifty times that on each step of a pack. Compiling a large one takes ten
+    seconds, and saves about 1 ns for each byte. All this follows from the plan, not from a clock or
+    from what is left, so that a resumed run rounds as the first one did.
     """
     if setting != "auto":
-        return setting
-    trials = max((size for (name, _), size in study.sizes().items() if name == task), default=0)
-    return (study.tasks[task].steps or 0) * (trials + 50 * len(study.seeds)) >= 40_000
+        return 0 if setting else math.inf
+    trials = max([1, *(size for (name, _), size in study.sizes().items() if name == task)])
+    steps = study.tasks[task].steps or 1
+    return 0 if steps * (trials + 50 * len(study.seeds)) >= 40_000 else 2e10 / (steps * trials)
 
 
 def packable_groups(trials: Iterable[Trial]) -> list[list[Trial]]:

@@ -20,7 +20,7 @@ from robustness.store.publishing import record
 from robustness.store.store import among
 from robustness.store.tally import Outcome, Tally
 from robustness.study.file import Resources
-from robustness.study.packing import compiles, form_packs, packable_groups, tapered
+from robustness.study.packing import compiled_from_bytes, form_packs, packable_groups, tapered
 from robustness.study.resolved import Result, Trial
 from robustness.sweep import nodes
 from robustness.sweep.agenda import Agenda
@@ -68,7 +68,9 @@ def sweep(
             recipes={label: tasks[label].recipe for label in wanted},
             optimizers=optimizers,
             data={label: ray.put(tasks[label].data()) for label in wanted},
-            compiled=frozenset(t for t in wanted if compiles(agenda.study, t, resources.compile)),
+            compile_from={
+                t: compiled_from_bytes(agenda.study, t, resources.compile) for t in wanted
+            },
         )
         most = {task: max(len(g) for g in groups if g[0].task == task) for task in wanted}
         sizes = dict.fromkeys(wanted, resources.pack_size if resources.pack_size != "auto" else 1)
@@ -82,7 +84,7 @@ def sweep(
                     for notice in notices:
                         display.say(notice)
             # No worker need find out again that a task does not compile.
-            job = replace(job, compiled=frozenset(compiled))
+            job = replace(job, compile_from=dict.fromkeys(compiled, 0))
         driver = _Driver(store, agenda, sizes, booking, display, compiled)
         if warming:
             warming.wait(store.manifest.workers)

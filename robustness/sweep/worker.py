@@ -1,6 +1,7 @@
 """What runs on a worker: train a pack, and put its results in the store."""
 
 import logging
+import math
 import os
 import time
 from collections import defaultdict
@@ -45,14 +46,14 @@ class Job:
     recipes: dict[str, Recipe]
     optimizers: dict[str, Plugin]
     data: dict[str, "ray.ObjectRef[Arrays]"]
-    compiled: frozenset[str] = frozenset()
-    """The tasks whose steps are compiled where they can be."""
+    compile_from: dict[str, float] = field(default_factory=dict)
+    """For each task, how many bytes its step must take to be worth compiling."""
 
     def trainer(self, task: str) -> Trainer:
         os.environ.update(self.access.environment)
         device = worker_device(self.booking.cpus, self.booking.gpus)
         trainer = self.recipes[task].trainer(ray.get(self.data[task]), device)
-        if task in self.compiled:
+        if self.compile_from.get(task) == 0:
             trainer.compile(asked=self.resources.compile is True)
         if self.booking.gpus and device.type != "cuda":
             trainer.notices.append("books a GPU but trains on a CPU, as torch finds no CUDA device")
@@ -102,7 +103,8 @@ def sized(job: Job, task: str, most: int) -> tuple[Sizing, list[str]] | None:
     """With notices. None if the task cannot take a step; its trials will then fail, and say why."""
     try:
         trainer = job.trainer(task)
-        return choose_size(trainer, most, job.booking.gpus), _notices(task, trainer)
+        sizing = choose_size(trainer, most, job.booking.gpus, job.compile_from.get(task, math.inf))
+        return sizing, _notices(task, trainer)
     except Exception:
         logger.exception("could not time the task %s", task)
         return None

@@ -3,6 +3,7 @@
 import math
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,12 +15,12 @@ from torch.utils._pytree import tree_leaves
 from robustness.optimizers.adafm import AdaFM
 from robustness.study.resolved import Params
 from robustness.training import evaluation
-from robustness.training.compiled.kernel import MOST_SCRATCH_BYTES
 from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.trainer import LOOK_EVERY, Trainer
 
 _CPU_BYTES = 2**30
 _LARGEST = 4096
+_SMALL_STEP_BYTES = 2**25
 # In a step this long, the overhead that packing spreads is already small.
 _LONG_STEP_SECONDS = 0.25
 # A compiled pack shares only its draws, which cost next to nothing once it has so many parameters.
@@ -31,6 +32,7 @@ class Sizing(NamedTuple):
     trial_seconds: float
     """A rough figure for one trial's steps, without evaluations."""
     compiled: bool = False
+    """Whether workers should compile the task's steps."""
 
 
 class Cost(NamedTuple):
@@ -85,17 +87,19 @@ def _first_step(trainer: Trainer, optimizer: type, cells: list[Params]) -> objec
     return next(trainer.steps(trainer.pack(optimizer, cells, 0), 0))
 
 
+def _step_bytes(trainer: Trainer, optimizer: type, cell: Params) -> int:
+    """What one trial's step takes in torch."""
+    plain = Trainer(trainer.workload, replay=False)
+    return _peak_bytes(trainer.workload.device, lambda: _first_step(plain, optimizer, [cell]))
+
+
 def _step_seconds(
     trainer: Trainer, optimizer: type, cells: list[Params], budget: float, warm: bool = False
 ) -> float:
     """The median step, after a first that also pays for recording, unless the trainer is `warm`."""
     device, count = trainer.workload.device, trainer.workload.steps
-    steps = trainer.steps(pack := trainer.pack(optimizer, cells, 0), 0)
+    steps = trainer.steps(trainer.pack(optimizer, cells, 0), 0)
     times = [_seconds(device, lambda: next(steps))]
-    if pack.compiled and count >= 3 * LOOK_EVERY:
-        # It takes its steps some at a time, and the first few are checked.
-        [*islice(steps, LOOK_EVERY - 1)]
-        return _seconds(device, lambda: [*islice(steps, 2 * LOOK_EVERY)]) / (2 * LOOK_EVERY)
     if warm and times[0] > _LONG_STEP_SECONDS:
         return times[0]
     while len(times) < count and (len(times) < 2 or sum(times[1:]) < budget):
@@ -104,10 +108,35 @@ def _step_seconds(
     return later[len(later) // 2]
 
 
+def _compiled_seconds(
+    trainer: Trainer, optimizer: type, cell: Params, size: int, each: int
+) -> float:
+    """For one trial's step. Trials run in turn, so a few tell as much as a whole pack."""
+    size = max(min(size, _SMALL_STEP_BYTES // max(each, 1)), 1)
+    steps = trainer.steps(trainer.pack(optimizer, [cell] * size, 0), 0)
+    # The first steps are checked against torch, and the later ones come some at a time.
+    if trainer.workload.steps >= 2 * LOOK_EVERY:
+        deque(islice(steps, LOOK_EVERY))
+    began = time.perf_counter()
+    taken = len([*islice(steps, LOOK_EVERY)])
+    return (time.perf_counter() - began) / taken / size
+
+
+def _compiles(trainer: Trainer, optimizer: type, cell: Params, each: int) -> bool:
+    """Tries only a small step, as a large one takes long to compile."""
+    if not trainer.kernels or each > _SMALL_STEP_BYTES:
+        return False
+    next(trainer.steps(pack := trainer.pack(optimizer, [cell], 0), 0))
+    return pack.compiled
+
+
 @torch.no_grad()
-def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
+def choose_size(
+    trainer: Trainer, most: int, gpu_share: float, compile_from: float = math.inf
+) -> Sizing:
     """The size of a task's packs, of at most `most` trials. Adds to the trainer's notices.
 
+    The trainer is told to compile if a trial's step takes `compile_from` bytes or more.
     AdaFM stands for every optimizer, as none of the built-in ones does much more in a step.
     """
     plain = Trainer(trainer.workload, replay=False)
@@ -116,16 +145,18 @@ def choose_size(trainer: Trainer, most: int, gpu_share: float) -> Sizing:
     if device.type == "cuda":
         room = int(0.8 * gpu_share * torch.cuda.get_device_properties(device).total_memory)
     cell = AdaFM.defaults
-    each = _peak_bytes(device, lambda: _first_step(plain, AdaFM, [cell]))
+    each = _step_bytes(trainer, AdaFM, cell)
     most = min(most, _LARGEST, max(room // max(each, 1), 1))
-    if trainer.kernels and each <= 4 * MOST_SCRATCH_BYTES:
-        pack = trainer.pack(AdaFM, [cell], 0)
-        next(trainer.steps(pack, 0))
-        if pack.compiled:
-            size = min(most, max(_COMPILED_PARAMETERS // (pack.game.x.size + pack.game.y.size), 1))
-            seconds = _step_seconds(trainer, AdaFM, [cell] * size, 0.1)
-            return Sizing(size, seconds / size * steps, compiled=True)
-    return _grown(plain, most, trainer.notices)
+    if each >= compile_from:
+        trainer.compile()
+    if _compiles(trainer, AdaFM, cell, each):
+        game = trainer.pack(AdaFM, [cell], 0).game
+        size = min(most, max(_COMPILED_PARAMETERS // (game.x.size + game.y.size), 1))
+        seconds = _compiled_seconds(trainer, AdaFM, cell, size, each)
+        return Sizing(size, seconds * steps, compiled=True)
+    # The workers try a large step themselves.
+    untried = trainer.kernels is not None and each > _SMALL_STEP_BYTES
+    return _grown(plain, most, trainer.notices)._replace(compiled=untried)
 
 
 def _grown(trainer: Trainer, most: int, notices: list[str]) -> Sizing:
@@ -152,7 +183,12 @@ def measure(trainer: Trainer, optimizer: type, cell: Params, size: int) -> Cost:
     device, steps = trainer.workload.device, trainer.workload.steps
     cells = [cell] * size
     try:
-        step = _step_seconds(trainer, optimizer, cells, 0.5)
+        each = _step_bytes(trainer, optimizer, cell) if trainer.kernels else 0
+        if _compiles(trainer, optimizer, cell, each):
+            step = size * _compiled_seconds(trainer, optimizer, cell, size, each)
+        else:
+            trainer = Trainer(trainer.workload) if trainer.kernels else trainer
+            step = _step_seconds(trainer, optimizer, cells, 0.5)
     except Exception as error:
         if size == 1:
             raise

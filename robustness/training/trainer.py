@@ -48,9 +48,9 @@ def keep_freed_memory() -> None:
     """For a process that only trains. Every step frees what the next allocates, and glibc would
     hand it back to the kernel each time, to fault in again page by page."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
+        trim_threshold, most_mappings = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 class Trainer:

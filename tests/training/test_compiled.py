@@ -3,6 +3,7 @@
 import math
 import os
 import random
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.utils._pytree import tree_flatten
 
 from robustness import Optimizer
 from robustness.optimizers.adafm import AdaFM
+from robustness.training.checkpoint import Checkpoint
 from robustness.training.compiled import lowering
 from robustness.training.compiled.kernel import Kernel
 from robustness.training.compiled.program import NotCompilableError
@@ -30,6 +32,19 @@ TASKS = {
     "wgan-gp": {**IMAGES, "workload": "wgan-gp", "eval_samples": 20, "reference_samples": 50},
 }
 TASKS["wgan-paper"] = {**TASKS["wgan-gp"], "penalty_norm": "pixel", "batches": "independent"}
+CONVOLUTIONAL = {
+    "cnn": {**IMAGES, "workload": "auc", "model": "cnn", "augment": "crop-flip"},
+    "resnet20": {**IMAGES, "workload": "auc", "model": "resnet20", "width": 0.25},
+    "dcgan": {**TASKS["wgan-gp"], "model": "dcgan", "width": 1 / 64, "batch_size": 3},
+}
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 def compiled(function, *tensors):
@@ -222,6 +237,24 @@ def test_every_workload(task):
     assert_compiled_equals_plain(TASKS[task], "adafm", order=order)
 
 
+@pytest.mark.parametrize("task", CONVOLUTIONAL)
+def test_models_with_convolutions(task):
+    assert_compiled_equals_plain(CONVOLUTIONAL[task], "adafm" if task == "cnn" else "tiada")
+
+
+def test_a_large_product_is_left_to_torch_in_the_midst_of_a_step():
+    a, b = torch.randn(2, 2, 300, 300, dtype=torch.float64, generator=torch.Generator()) / 9
+    assert_as_torch(lambda a, b: [(a[:7] @ b).tanh() @ b.T, a @ b, (a.T @ b[:, 1:]).sum(0)], a, b)
+
+
+def test_an_error_in_torchs_part_comes_through(monkeypatch):
+    trainer = compiling(CONVOLUTIONAL["cnn"])
+    trained(trainer, AdaFM, [AdaFM.defaults])
+    monkeypatch.setattr(torch, "frombuffer", mock.Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError):
+        trained(trainer, AdaFM, [AdaFM.defaults])
+
+
 def assert_trains_uncompiled(trainer, words, optimizer=AdaFM):
     cells = [optimizer.defaults] * 2
     pack = trained(trainer, optimizer, cells)
@@ -276,16 +309,32 @@ def test_a_later_run_finds_the_step_in_the_cache(tmp_path, monkeypatch):
 
 def test_threads_share_a_pack_without_changing_it():
     trainer, (optimizer, cells) = compiling(TASKS["auc"]), method("adafm", gamma=[0.1, 0.2, 0.3])
-    before, packs = torch.get_num_threads(), []
-    try:
-        for threads in (1, 2):
-            torch.set_num_threads(threads)
-            packs.append(trained(trainer, optimizer, cells))
-    finally:
-        torch.set_num_threads(before)
-    assert torch.equal(packs[0].x, packs[1].x)
+    alone = trained(trainer, optimizer, cells)
+    torch.set_num_threads(2)
+    assert torch.equal(trained(trainer, optimizer, cells).x, alone.x)
+    assert_trains_uncompiled(compiling(CONVOLUTIONAL["cnn"]), "`cpus_per_pack: 1`")
 
 
 def test_sizing_says_whether_a_task_compiles():
     assert choose_size(compiling(TASKS["auc"]), 50, 0)[::2] == (50, True)
-    assert not choose_size(compiling(TASKS["auc"] | {"model": "cnn"}), 2, 0).compiled
+    workload = shared_trainer(TASKS["quadratic"]).workload
+    assert choose_size(Trainer(workload), 2, 0, compile_from=1).compiled
+    assert not choose_size(Trainer(workload), 2, 0, compile_from=1e6).compiled
+
+
+def test_a_compiled_pack_resumes_to_the_same_bits_from_any_checkpoint():
+    task = TASKS["auc"] | {"steps": 27, "eval_every": 12}
+    optimizer, cells = method("rsgda", gamma=[0.1, 1e200, 0.3], lam=1)
+    saved = []
+
+    def slot(content):
+        return mock.Mock(load=lambda: content, save=saved.append)
+
+    def curves(content):
+        checkpoint = Checkpoint(slot(content), 1e-9)
+        results = compiling(task).train(optimizer, cells, 0, checkpoint=checkpoint)
+        return [(result.status, result.steps_done, result.points) for result in results]
+
+    whole = curves(None)
+    assert [status for status, *_ in whole] == ["ok", "diverged", "ok"] and len(saved) == 4
+    assert all(curves(content) == whole for content in saved[:4])

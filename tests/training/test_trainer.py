@@ -1,3 +1,4 @@
+import gc
 import itertools
 import math
 
@@ -206,3 +207,19 @@ def test_a_checkpoint_runs_no_pickled_code(tmp_path):
     assert slot.content
     assert checkpoint.load(torch.device("cpu")) is None
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_worker_keeps_nothing_of_the_packs_that_it_has_trained(compiled, monkeypatch):
+    monkeypatch.setattr("robustness.training.replay.PAYS_AFTER_STEPS", 0)
+    trainer = trainer_for({"workload": "auc", "steps": 12, "eval_every": 12})
+    if compiled:
+        trainer.compile()
+
+    def tensors_after(packs):
+        for pack in range(packs):
+            trainer.train(*method("adafm", gamma=[0.1, 0.2 + pack]), pack % 2)
+        gc.collect()
+        return sum(type(thing) is torch.Tensor for thing in gc.get_objects())
+
+    assert tensors_after(2) == tensors_after(6)

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,11 +13,10 @@ from torch.fx import GraphModule
 
 from robustness.training.compiled.building import built
 from robustness.training.compiled.lowering import lower
-from robustness.training.compiled.program import NotCompilableError, Program, View, fresh
+from robustness.training.compiled.program import NotCompilableError, Program, Statement, View, fresh
 from robustness.training.compiled.source import write
 
-# A step that needs more than this has left the core's caches, and torch's products are as good.
-MOST_SCRATCH_BYTES = 2**23
+_Torch = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_long, ctypes.POINTER(ctypes.c_void_p))
 
 
 class Kernel:
@@ -33,18 +33,21 @@ class Kernel:
         program, buffers = Program(), [view.buffer for view in views]
         self._results: list[View] = []
         for value in lower(graph, program, dict(zip(arguments + captured, views, strict=True))):
-            if not (isinstance(value, View) and value.is_whole()) or value.buffer in buffers:
+            taken = [*buffers, *(one.target.buffer for one in program.statements if one.function)]
+            if not (isinstance(value, View) and value.is_whole()) or value.buffer in taken:
                 value = program.store(fresh(value.shape, value.dtype), value)
             self._results.append(value)
             buffers.append(value.buffer)
-        source = write(program.needed_for(buffers), buffers)
-        if source.scratch_bytes > MOST_SCRATCH_BYTES:
-            raise NotCompilableError("more memory than a core's cache holds")
+        self._statements = program.needed_for(buffers)
+        if torch.get_num_threads() > 1 and any(one.function for one in self._statements):
+            # torch would spread all of a large step over the cores, and this only a part.
+            raise NotCompilableError("`cpus_per_pack: 1` for a model of this size")
+        source = write(self._statements, buffers)
         self._scratch_bytes = source.scratch_bytes
         self._trial_bytes = np.array([b.size * b.dtype.itemsize for b in buffers], np.int64)
         self._trial_bytes[own : len(views)] = 0
         self._function = built(source.text).run
-        self._function.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_long] * 3
+        self._function.argtypes = [*[ctypes.c_void_p] * 3, _Torch, *[ctypes.c_long] * 3]
         self._function.restype = None
         self._threads = ThreadPoolExecutor()
 
@@ -72,7 +75,10 @@ class Kernel:
             strides[:-1, written] = strides[1:, read] = 0
             scratch = torch.empty(self._scratch_bytes, dtype=torch.uint8)
             tables = starts.ctypes.data, strides.ctypes.data
-            self._function(*tables, scratch.data_ptr(), len(steps), first, last)
+            calls = _TorchCalls(self._statements)
+            self._function(*tables, scratch.data_ptr(), _Torch(calls), len(steps), first, last)
+            if calls.error:
+                raise calls.error
 
         if (threads := min(torch.get_num_threads(), size)) == 1:
             run(0, size)
@@ -81,6 +87,37 @@ class Kernel:
             for done in [self._threads.submit(run, *span) for span in itertools.pairwise(ends)]:
                 done.result()
         return results + each
+
+
+class _TorchCalls:
+    """What the compiled code calls back. No exception can pass through it, so one is kept."""
+
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self._statements = statements
+        self._results: dict[int, Tensor] = {}
+        """Each is kept until another takes the place that holds its address."""
+        self.error: BaseException | None = None
+
+    def __call__(self, number: int, buffers: Any) -> bool:
+        try:
+            _, target, operands, function = self._statements[number]
+            if function and not self.error:
+                place, *addresses = buffers[: 1 + len(operands)]
+                result = function(*map(_tensor, operands, addresses))
+                if result.stride() != target.strides:
+                    result = result.new_empty_strided(target.shape, target.strides).copy_(result)
+                self._results[place] = result
+                ctypes.c_void_p.from_address(place).value = result.data_ptr()
+        except BaseException as error:
+            self.error = error
+        return not self.error
+
+
+def _tensor(view: Any, address: int) -> Tensor:
+    memory = (ctypes.c_byte * (view.buffer.size * view.dtype.itemsize)).from_address(address)
+    return torch.frombuffer(memory, dtype=view.dtype).as_strided(
+        view.shape, view.strides, view.offset
+    )
 
 
 def _empty(size: int, view: View) -> Tensor:

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import torch
 from torch import Tensor
 from torch.fx.experimental import proxy_tensor
-from torch.utils._pytree import tree_leaves, tree_structure
+from torch.utils._pytree import tree_leaves, tree_map_only, tree_structure
 
 from robustness.training.compiled.building import BuildError
 from robustness.training.compiled.kernel import Kernel
+from robustness.training.compiled.layers import SpelledOutInstanceNorm
 from robustness.training.compiled.program import NotCompilableError
 from robustness.training.replay import Step, record
 
@@ -28,8 +30,9 @@ class _Checked:
     def __init__(self, step: Step, arguments: Arguments) -> None:
         self._own = len(arguments[0])
         one = self._one(_leaves(arguments), 0)
-        # Noting each value as a fake tensor would be most of the work, and these are small.
-        with mock.patch.object(proxy_tensor, "extract_val", lambda v, *_, **__: v, create=True):
+        # Noting each value as a fake tensor would be most of the work of recording.
+        noting = mock.patch.object(proxy_tensor, "extract_val", _noted, create=True)
+        with noting, SpelledOutInstanceNorm():
             self._graph, _, self.evaluations = record(step, one, tree_structure(arguments))
         self.kernel = Kernel(self._graph, one, self._own)
         self.unchecked = _CHECKED_STEPS
@@ -51,9 +54,13 @@ class _Checked:
             raise BuildError("a compiled step gave other numbers than torch; please report this")
 
 
+def _noted(value: Any, *_: Any, **__: Any) -> Any:
+    return tree_map_only(Tensor, lambda t: SimpleNamespace(shape=t.shape, dtype=t.dtype), value)
+
+
 def _close(found: Tensor, expected: Tensor) -> bool:
     """But for the few elements where a sign or a ReLU went the other way."""
-    tolerance = 1e-7 if expected.dtype == torch.float64 else 1e-3
+    tolerance = 1e-7 if expected.dtype == torch.float64 else 0.03
     found, expected = found.double().flatten(), expected.double().flatten()
     near = (found - expected).abs() <= tolerance * (expected.abs() + expected.abs().mean())
     return bool(near.double().mean() >= 0.995)

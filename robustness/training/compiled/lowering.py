@@ -10,14 +10,17 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
+from robustness.training.compiled import layers
 from robustness.training.compiled.program import (
     Formula,
     NotCompilableError,
     Program,
     Value,
     View,
+    cast,
     constant,
     fresh,
+    memory_order,
     restrided,
     viewed,
 )
@@ -87,10 +90,10 @@ def _name(node: Node) -> str:
     return name.partition(".")[0] if namespace == "aten" else ""
 
 
-def _is_private(node: Node) -> bool:
-    """Whether no other tensor shares this one's memory, so that a change to it goes nowhere."""
+def _is_private(node: Node, when: Node) -> bool:
+    """Whether no other tensor shares this one's memory yet, so that a change to it goes nowhere."""
     made_here = node.op == "call_function" and node.target is not operator.getitem
-    return made_here and not any(_name(one) in _VIEWS for one in (node, *node.users))
+    return made_here and not any(_name(one) in _VIEWS for one in (node, *node.users) if one < when)
 
 
 class _Call:
@@ -104,7 +107,7 @@ class _Call:
         if not (name := _name(node)):
             raise self.refusal()
         if node.target._schema.is_mutable:
-            if not name.endswith("_") or name[:-1] in _VIEWS or not _is_private(node.args[0]):
+            if not name.endswith("_") or name[:-1] in _VIEWS or not _is_private(node.args[0], node):
                 raise self.refusal()
             name = name[:-1]
         self.given = [
@@ -114,7 +117,9 @@ class _Call:
         arguments: Any = map_arg(self.given, self.values.__getitem__)
         if name in _VIEWS and node.target is not torch.ops.aten.view.dtype:
             return self.view(name, arguments[0], node.args[1:])
-        if not isinstance(result := node.meta.get("val"), Tensor):
+        if name in layers.OPERATIONS:
+            return self.layer(name, arguments)
+        if not hasattr(result := node.meta.get("val"), "dtype"):
             raise self.refusal()
         self.shape, self.dtype = tuple(result.shape), result.dtype
         if name in _FILLED:
@@ -122,11 +127,11 @@ class _Call:
         if name in _COPIES:
             return self.operand(arguments[0], self.dtype)
         if name in COMPARISONS:
-            common = torch.result_type(*map_arg(self.given, lambda one: one.meta["val"]))
+            common = torch.result_type(*map(_stand_in, arguments))
             return self.formula(f"{{0}} {COMPARISONS[name]} {{1}}", arguments, common)
         if name in _LOGIC and self.dtype == torch.bool:
             return self.formula(_LOGIC[name], arguments)
-        if self.dtype.is_floating_point and name in ARITHMETIC:
+        if name in ARITHMETIC and (self.dtype.is_floating_point or name == "add"):
             return self.arithmetic(name, arguments)
         if self.dtype.is_floating_point and (method := getattr(self, f"aten_{name}", None)):
             return method(*arguments)
@@ -147,18 +152,29 @@ class _Call:
         def piece(at: int) -> Callable[[Tensor], Tensor]:
             return lambda tensor: change(tensor)[at]
 
-        if isinstance(result, Tensor):
+        if hasattr(result, "dtype"):
             return self.program.reshaped(value, change)
         return [viewed(value, piece(at)) for at in range(len(result))]
+
+    def layer(self, name: str, arguments: list[Any]) -> Any:
+        result = layers.OPERATIONS[name](self.program, *arguments)
+        if name != "native_batch_norm":
+            return result
+        # It moves its running statistics in place, though its schema does not say so.
+        for node, moved in zip(self.given[3:5], result[3:], strict=True):
+            if node is not None and not _is_private(node, self.node):
+                raise self.refusal()
+            self.values[node] = moved
+        return result[:3]
 
     def operand(self, value: Value | float, dtype: torch.dtype) -> Value:
         if not isinstance(value, Value):
             return constant(value, self.shape, dtype)
-        return self.program.broadcast(_cast(value, dtype), self.shape)
+        return self.program.broadcast(cast(value, dtype), self.shape)
 
     def formula(self, text: str, operands: Sequence[Any], dtype: Any = None) -> Formula:
-        cast = tuple(self.operand(operand, dtype or self.dtype) for operand in operands)
-        return Formula(text, cast, self.shape, self.dtype)
+        alike = tuple(self.operand(operand, dtype or self.dtype) for operand in operands)
+        return Formula(text, alike, self.shape, self.dtype)
 
     def arithmetic(self, name: str, arguments: list[Any]) -> Value:
         text = ARITHMETIC[name]
@@ -193,7 +209,7 @@ class _Call:
     def total(self, value: Value, axes: Any) -> Value:
         rank = len(value.shape)
         axes = [axis % rank for axis in axes] if isinstance(axes, list) and axes and rank else None
-        total = self.program.sum(_cast(value, self.dtype), axes or range(rank))
+        total = self.program.sum(cast(value, self.dtype), axes or range(rank))
         return self.program.reshaped(total, lambda tensor: tensor.view(self.shape))
 
     def aten_sum(self, value: Value, axes: Any = None, *_: Any) -> Value:
@@ -206,7 +222,7 @@ class _Call:
     def aten_linalg_vector_norm(self, value: Value, order: float, axes: Any, *_: Any) -> Value:
         if order != 2:
             raise self.refusal()
-        squares = Formula("{0} * {0}", (_cast(value, self.dtype),), value.shape, self.dtype)
+        squares = Formula("{0} * {0}", (cast(value, self.dtype),), value.shape, self.dtype)
         return self.formula("sqrt_of({0})", [self.total(squares, axes)])
 
     def aten_mm(self, a: Value, b: Value) -> Value:
@@ -242,8 +258,22 @@ class _Call:
     def aten_slice_backward(self, piece: Value, shape: Any, *where: int) -> Value:
         return self.among_zeros(piece, lambda tensor: torch.ops.aten.slice(tensor, *where))
 
+    def aten_constant_pad_nd(self, value: Value, widths: list[int], filling: float) -> Value:
+        def inside(tensor: Tensor, sign: int) -> Tensor:
+            for axis, pair in enumerate(zip(widths[::2], widths[1::2], strict=True), 1):
+                before, after = (max(sign * width, 0) for width in pair)
+                tensor = tensor.narrow(-axis, before, tensor.shape[-axis] - before - after)
+            return tensor
+
+        if filling:
+            raise self.refusal()
+        # A negative width cuts.
+        kept = viewed(value, lambda tensor: inside(tensor, -1))
+        return kept if kept.shape == self.shape else self.among_zeros(kept, lambda t: inside(t, 1))
+
     def among_zeros(self, piece: Value, place: Callable[[Tensor], Tensor]) -> Value:
-        whole = fresh(self.shape, self.dtype)
+        order = memory_order(piece) if len(piece.shape) == len(self.shape) else None
+        whole = fresh(self.shape, self.dtype, order)
         self.program.store(whole, constant(0, self.shape, self.dtype))
         self.fill(whole, place, piece)
         return whole
@@ -253,5 +283,8 @@ class _Call:
         self.program.store(target, self.program.broadcast(piece, target.shape))
 
 
-def _cast(value: Value, dtype: torch.dtype) -> Value:
-    return value if value.dtype == dtype else Formula("{0}", (value,), value.shape, dtype)
+def _stand_in(value: Any) -> Any:
+    """What promotes as it does."""
+    if isinstance(value, Value):
+        return torch.empty([1] * len(value.shape), dtype=value.dtype)
+    return value

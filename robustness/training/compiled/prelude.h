@@ -45,6 +45,10 @@ struct FlushDenormals {
 #endif
 };
 
+// Has torch carry out a statement on buffers[1], buffers[2] and so on, and write the address of
+// the result at buffers[0]. False if torch raised.
+typedef bool (*Torch)(long statement, void** buffers);
+
 // NaN on either side gives NaN.
 template <class T> inline INLINE T larger(T a, T b) { return (a != a) | (a > b) ? a : b; }
 template <class T> inline INLINE T smaller(T a, T b) { return (a != a) | (a < b) ? a : b; }

@@ -10,6 +10,11 @@ from torch import Tensor
 
 Shape = tuple[int, ...]
 
+# Beyond so many elements in its right side, a product needs the blocking that torch's has.
+_LARGEST_OWN_PRODUCT = 2**16
+# Beyond so many terms, float32 sums taken in turn would be coarser than torch's.
+_LONGEST_NARROW_SUM = 2**13
+
 
 class NotCompilableError(Exception):
     """The step needs what only torch has."""
@@ -53,9 +58,11 @@ Value = View | Formula
 class Statement(NamedTuple):
     """`store` copies its operand. `sum` adds it up along the axes where `target` has no stride."""
 
-    kind: Literal["store", "sum", "product"]
+    kind: Literal["store", "sum", "product", "torch"]
     target: View
     operands: tuple[Value, ...]
+    function: Callable[..., Tensor] | None = None
+    """What torch is to do with the operands."""
 
 
 def fresh(shape: Shape, dtype: torch.dtype, order: Sequence[int] | None = None) -> View:
@@ -73,6 +80,10 @@ def constant(number: float, shape: Shape, dtype: torch.dtype) -> Formula:
         return Formula(str(int(number)), (), shape, dtype)
     special = {"inf": "__builtin_inf()", "-inf": "-__builtin_inf()", "nan": '__builtin_nan("")'}
     return Formula(special.get(text := number.hex(), text), (), shape, dtype)
+
+
+def cast(value: Value, dtype: torch.dtype) -> Value:
+    return value if value.dtype == dtype else Formula("{0}", (value,), value.shape, dtype)
 
 
 def views_in(value: Value) -> Iterator[View]:
@@ -163,10 +174,12 @@ class Program:
         if shape == value.shape or _is_zero(value):
             return replace(value, shape=shape)
         if (key := ("sum", value, shape)) not in self._known:
-            self._known[key] = total = fresh(shape, value.dtype)
+            long = math.prod(value.shape) > _LONGEST_NARROW_SUM * math.prod(shape)
+            terms = cast(value, torch.float64) if long else value
+            self._known[key] = total = fresh(shape, terms.dtype, memory_order(value))
             target = restrided(total, lambda t: t.expand(value.shape))
-            self.statements.append(Statement("sum", target, (value,)))
-        return self._known[key]
+            self.statements.append(Statement("sum", target, (terms,)))
+        return cast(self._known[key], value.dtype)
 
     def product(self, a: Value, b: Value) -> Value:
         """Of two matrices."""
@@ -180,12 +193,19 @@ class Program:
             factors = tuple(self.broadcast(side, shape) for side in sides)
             terms = Formula("{0} * {1}", factors, shape, a.dtype)
             return viewed(self.sum(terms, [1]), lambda t: t[:, 0])
+        if inner * columns > _LARGEST_OWN_PRODUCT:
+            return self.by_torch(torch.mm, [a, b], fresh((rows, columns), a.dtype))
         a, b = self.in_memory(a), self.in_memory(b)
         if (key := ("product", a, b)) not in self._known:
             self._known[key] = target = fresh((rows, columns), a.dtype)
             b = b if b.strides[1] == 1 else self.copied(b)
             self.statements.append(Statement("product", target, (a, b)))
         return self._known[key]
+
+    def by_torch(self, function: Callable[..., Tensor], of: Sequence[Value], target: View) -> View:
+        operands = tuple(map(self.in_memory, of))
+        self.statements.append(Statement("torch", target, operands, function))
+        return target
 
     def needed_for(self, results: Sequence[Buffer]) -> list[Statement]:
         needed, kept = set(results), []

@@ -23,16 +23,17 @@ _TYPES = {
     torch.int64: "long long",
 }
 _CACHE_LINE = 64
+_ADDRESS_BYTES = 8
 _RUN = """
 // In step s, a trial's i-th tensor lies at starts[s][i] + trial * strides[s][i].
 extern "C" void run(char* const (*starts)[TENSORS], const long (*strides)[TENSORS], char* scratch,
-                    long steps, long first, long last) {
+                    Torch torch, long steps, long first, long last) {
   FlushDenormals flush;
   char* tensors[TENSORS];
   for (long trial = first; trial < last; trial++)
     for (long s = 0; s < steps; s++) {
       for (long i = 0; i < TENSORS; i++) tensors[i] = starts[s][i] + trial * strides[s][i];
-      step(tensors, scratch);
+      step(tensors, scratch, torch);
     }
 }
 """
@@ -45,19 +46,40 @@ class Source(NamedTuple):
 
 def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
     """`tensors` are the buffers that the caller passes. All others lie in its scratch memory."""
-    offsets, scratch_bytes = _laid_out(statements, tensors)
+    # What torch makes stays where torch put it, and the scratch memory holds its address.
+    elsewhere = {one.target.buffer for one in statements if one.kind == "torch"}
+    offsets, scratch_bytes = _laid_out(statements, tensors, elsewhere)
     places = {buffer: f"tensors[{at}]" for at, buffer in enumerate(tensors)}
     places |= {buffer: f"(scratch + {offset})" for buffer, offset in offsets.items()}
+    places |= {buffer: f"*(char**){places[buffer]}" for buffer in elsewhere}
+    # Layers of one shape share a function, as do an estimator's two gradients.
+    functions: dict[str, str] = {}
+    calls = []
+    for at, statement in enumerate(statements):
+        views = list(dict.fromkeys(_views(statement)))
+        starts = ", ".join(f"({_type(v.dtype)}*){places[v.buffer]} + {v.offset}" for v in views)
+        if statement.kind == "torch":
+            target, *operands = (places[view.buffer] for view in _views(statement))
+            starts = ", ".join([f"&{target}", *operands])
+            calls.append(
+                f"{{ void* buffers[] = {{{starts}}}; if (!torch({at}, buffers)) return; }}"
+            )
+            continue
+        names = {view: f"p{index}" for index, view in enumerate(views)}
+        parameters = ", ".join(f"{_type(view.dtype)}* {name}" for view, name in names.items())
+        text = f"({parameters}) {{\n{_Writer(statement, names).text()}\n}}"
+        calls.append(f"{functions.setdefault(text, f'f{len(functions)}')}({starts});")
     lines = [
         resources.files(__package__).joinpath("prelude.h").read_text("utf-8"),
+        *(f"{_kind_of_function(text)} void {name}{text}" for text, name in functions.items()),
         f"constexpr long TENSORS = {len(tensors)};",
-        "__attribute__((noinline)) static void step(char* const* tensors, char* scratch) {",
+        "static void step(char* const* tensors, char* scratch, Torch torch) {",
     ]
-    for statement in statements:
-        names = {buffer: f"b{at}" for at, buffer in enumerate(_buffers(statement))}
-        lines += ["{", *(f"auto {n} = ({_type(b.dtype)}*){places[b]};" for b, n in names.items())]
-        lines += [_Writer(statement, names).text(), "}"]
-    return Source("\n".join([*lines, "}", _RUN]), scratch_bytes)
+    return Source("\n".join([*lines, *calls, "}", _RUN]), scratch_bytes)
+
+
+def _kind_of_function(text: str) -> str:
+    return "static __attribute__((noinline))" if "for (" in text else "static"
 
 
 def _type(dtype: torch.dtype) -> str:
@@ -75,7 +97,7 @@ def _buffers(statement: Statement) -> list[Buffer]:
 
 
 def _laid_out(
-    statements: Sequence[Statement], given: Sequence[Buffer]
+    statements: Sequence[Statement], given: Sequence[Buffer], elsewhere: set[Buffer]
 ) -> tuple[dict[Buffer, int], int]:
     """Offsets in the scratch memory. A buffer takes the place last given up, which is in cache."""
     used = [[b for b in _buffers(statement) if b not in given] for statement in statements]
@@ -85,11 +107,12 @@ def _laid_out(
     end = 0
     for at, buffers in enumerate(used):
         sizes = {b: -(-b.size * b.dtype.itemsize // _CACHE_LINE) * _CACHE_LINE for b in buffers}
+        sizes |= {buffer: _ADDRESS_BYTES for buffer in buffers if buffer in elsewhere}
         for buffer, size in sizes.items():
             if buffer not in offsets and free.get(size):
                 offsets[buffer] = free[size].pop()
             elif buffer not in offsets:
-                offsets[buffer], end = end, end + size
+                offsets[buffer], end = end, end + max(size, _CACHE_LINE)
         for buffer, size in sizes.items():
             if last_use[buffer] == at:
                 free.setdefault(size, []).append(offsets[buffer])
@@ -119,12 +142,12 @@ def _loops(views: list[View], order: Sequence[int]) -> list[_Loop]:
 
 
 class _Writer:
-    def __init__(self, statement: Statement, names: Mapping[Buffer, str]) -> None:
+    def __init__(self, statement: Statement, names: Mapping[View, str]) -> None:
         self.statement, self.target, self.names = statement, statement.target, names
         self.loops: list[_Loop] = []
 
     def text(self) -> str:
-        kind, target, operands = self.statement
+        kind, target, operands, _ = self.statement
         if kind == "product":
             return self.product(*_views(self.statement)[1:])
         (value,) = operands
@@ -132,13 +155,10 @@ class _Writer:
         self.loops = _loops(_views(self.statement), order)
         return self.sum(value) if kind == "sum" else self.store(value)
 
-    def start(self, view: View) -> str:
-        return f"{self.names[view.buffer]} + {view.offset}"
-
     def element(self, view: View) -> str:
         moving = (loop for loop in self.loops if loop.strides[view])
         steps = "".join(f" + {loop.name} * {loop.strides[view]}" for loop in moving)
-        return f"{self.names[view.buffer]}[{view.offset}{steps}]"
+        return f"{self.names[view]}[0{steps}]"
 
     def variables(self, value: Value) -> tuple[str, str, str]:
         """Code for before the innermost loop, code for inside it, and the name of the element."""
@@ -169,17 +189,25 @@ class _Writer:
         )
 
     def store(self, value: Value) -> str:
-        if isinstance(value, View) and value.dtype == self.target.dtype and len(self.loops) == 2:
-            rows, columns = self.loops
-            if rows.strides[value] == columns.strides[self.target] == 1:
+        if len(self.loops) > 1 and isinstance(value, View) and value.dtype == self.target.dtype:
+            *outer, columns = self.loops
+            rows = next((loop for loop in outer if loop.strides[value] == 1), None)
+            if rows and columns.strides[self.target] == 1:
+                self.loops = [loop for loop in outer if loop is not rows]
                 sizes = rows.length, columns.length, rows.strides[self.target]
                 numbers = ", ".join(map(str, (*sizes, columns.strides[value])))
-                return f"transpose<{numbers}>({self.start(self.target)}, {self.start(value)});"
+                call = (
+                    f"transpose<{numbers}>(&{self.element(self.target)}, &{self.element(value)});"
+                )
+                return "\n".join([*map(_Loop.head, self.loops), call])
+        # Three colours do not fill a vector.
+        if len(self.loops) > 1 and self.loops[-1].length < 4:
+            self.loops[-2:] = self.loops[:-3:-1]
         return self.nest(value, "=")
 
     def sum(self, value: Value) -> str:
         target, (*outer, inner) = self.target, self.loops
-        name = self.names[target.buffer]
+        name = self.names[target]
         zeroed = f"for (long i = 0; i < {target.buffer.size}; i++) {name}[i] = 0;"
         if inner.strides[target]:
             return f"{zeroed}\n{self.nest(value, '+=')}"
@@ -192,4 +220,4 @@ class _Writer:
 
     def product(self, a: View, b: View) -> str:
         numbers = ", ".join(map(str, (*a.shape, b.shape[1], *a.strides, b.strides[0])))
-        return f"product<{numbers}>({', '.join(map(self.start, (self.target, a, b)))});"
+        return f"product<{numbers}>({', '.join(self.names[view] for view in (self.target, a, b))});"
