@@ -19,7 +19,7 @@ class OneTrial(tune.Trainable):
         self.workload = recipe.trainer(data, worker_device(1, 0)).workload
         # Two steps and a scoring pay for whatever is done only once.
         steps, self.workload.steps = self.workload.steps, 2
-        plain.train(self.workload, 0, 1e-3, 1e-3)
+        plain.train(self.workload, 0, 1e-3, 1e-3, config["channels_last"])
         self.workload.steps = steps
 
     def reset_config(self, config):
@@ -27,17 +27,17 @@ class OneTrial(tune.Trainable):
 
     def step(self):
         began = time.time()
-        score = plain.train(self.workload, *self.config["cell"])
+        score = plain.train(self.workload, *self.config["cell"], self.config["channels_last"])
         return {"done": True, "score": score, "began": began, "ended": time.time()}
 
 
-def run(task, cells: list[tuple[int, float, float]]) -> tuple[float, dict]:
+def run(task, cells: list[tuple[int, float, float]], channels_last: bool) -> tuple[float, dict]:
     """Trials a second, and the score of each (seed, γ, λ)."""
     quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     with environment(quiet), local_ray(), tempfile.TemporaryDirectory() as storage:
         results = tune.Tuner(
             tune.with_parameters(OneTrial, recipe=task.recipe, data=task.data()),
-            param_space={"cell": tune.grid_search(cells)},
+            param_space={"cell": tune.grid_search(cells), "channels_last": channels_last},
             tune_config=tune.TuneConfig(reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=storage,

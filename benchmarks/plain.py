@@ -14,6 +14,8 @@ from robustness import Point
 from robustness.training.randomness import Stream, seeded, stream_seed
 from robustness_workloads import models
 
+DELTA = 0.001
+
 
 class Quadratic(nn.Module):
     def __init__(self, workload) -> None:
@@ -93,8 +95,11 @@ def start(workload, seed: int):
     return model, workload.draws(torch.Generator().manual_seed(stream_seed(seed, Stream.DRAWS_X)))
 
 
-def train(workload, seed: int, gamma: float, lam: float, delta: float = 0.001) -> float:
-    """Returns the last score, which it takes as often as the product does; NaN if it diverges."""
+def train(workload, seed: int, gamma: float, lam: float, channels_last: bool = False) -> float:
+    """Returns the last score, which it takes as often as the product does; NaN if it diverges.
+
+    Batches are laid out as a DataLoader gives them, or else as the product's AUC workload does.
+    """
     model, draws = start(workload, seed)
     before = copy.deepcopy(model)
     xs, ys = model.players()
@@ -103,8 +108,7 @@ def train(workload, seed: int, gamma: float, lam: float, delta: float = 0.001) -
     alpha_x = alpha_y = 0.0
     for t, draw in zip(range(1, workload.steps + 1), draws, strict=False):
         if isinstance(draw, tuple):
-            # In the layout that a DataLoader gives.
-            draw = tuple(workload.placed(part).contiguous() for part in draw)
+            draw = tuple(workload.placed(p if channels_last else p.contiguous()) for p in draw)
         grads = torch.autograd.grad(model(draw), now)
         if t == 1:
             estimates = [grad.clone() for grad in grads]
@@ -119,9 +123,9 @@ def train(workload, seed: int, gamma: float, lam: float, delta: float = 0.001) -
             if not math.isfinite(alpha_x + alpha_y):
                 return math.nan
             torch._foreach_copy_(last, now)
-            rate_x = gamma / max(alpha_x, alpha_y) ** (1 / 3 + delta)
+            rate_x = gamma / max(alpha_x, alpha_y) ** (1 / 3 + DELTA)
             torch._foreach_add_(xs, estimates[:split], alpha=-rate_x)
-            torch._foreach_add_(ys, estimates[split:], alpha=lam / alpha_y ** (1 / 3 - delta))
+            torch._foreach_add_(ys, estimates[split:], alpha=lam / alpha_y ** (1 / 3 - DELTA))
             model.project()
             if t % every == 0 or t == workload.steps:
                 with seeded(stream_seed(seed, Stream.EVALUATION), workload.device):

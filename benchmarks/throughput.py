@@ -83,6 +83,16 @@ def spread(values: list[float]) -> str:
     return f"{median} ({low}–{high})" if len(values) > 1 else median
 
 
+def agreement(scores: list[tuple[float, float]]) -> str:
+    """In float32 an unstable cell's scores may differ, or diverge on one side only."""
+    ours, theirs = np.array(scores).T
+    gaps, one_sided = abs(ours - theirs), (np.isfinite(ours) != np.isfinite(theirs)).sum()
+    return (
+        f"scores differ by {np.nanmedian(gaps):.1e} in the median and {np.nanmax(gaps):.1e} at "
+        f"most; {one_sided} of {len(scores)} trials diverged on one side only"
+    )
+
+
 def row(name: str, repeats: int, cifar: Path | None, peak: float) -> str:
     settings, window, points, seeds, sampled = ROWS[name]
     if settings.get("dataset") == "cifar10" and cifar:
@@ -90,25 +100,25 @@ def row(name: str, repeats: int, cifar: Path | None, peak: float) -> str:
     grid = {rate: {"log": list(window), "num": points} for rate in ("gamma", "lambda")}
     study = {"seeds": seeds, "tasks": {name: settings}, "grid": grid, "optimizers": ["adafm"]}
     task = load_tasks(load_study(study))[1][name]
-    flops, runs = gradient_flops(task), []
+    # A user who knows of channels-last gains by it on this model alone.
+    peers = {name: False} | ({f"{name}, peer channels-last": True} if name == "resnet20" else {})
+    flops, runs = gradient_flops(task), {label: [] for label in peers}
     for repeat in range(repeats):
         seconds, trials = ours(study)
-        scores = trials.set_index(["seed", "gamma", "lambda"])["score"].sort_index()
-        cells = random.Random(repeat).sample(
-            scores.index.tolist(), min(sampled * CORES, len(scores))
-        )
-        rate, theirs = peer.run(task, cells)
-        gap = np.nanmedian([abs(theirs[cell] - scores[cell]) for cell in cells])
-        share = flops * trials["grad_evals"].sum() / seconds / peak
-        speed = len(trials) / seconds
-        runs.append((seconds, 3600 * speed, 3600 * rate, speed / rate, 100 * share))
+        speed, share = len(trials) / seconds, flops * trials["grad_evals"].sum() / seconds / peak
         training = trials["seconds"].sum() / CORES
-        print(
-            f"{name}: {seconds:.1f} s, {training:.1f} s of it training; {speed / rate:.3g}× the "
-            f"peer's {rate:.3g} trials/s; median difference in score {gap:.1e}",
-            file=sys.stderr,
-        )
-    return f"| {name} | {len(trials):,} | {' | '.join(map(spread, zip(*runs, strict=True)))} |"
+        print(f"{name}: {seconds:.1f} s, {training:.1f} s of it in packs", file=sys.stderr)
+        scores = trials.set_index(["seed", "gamma", "lambda"])["score"].sort_index()
+        cells = random.Random(repeat).sample([*scores.index], min(sampled * CORES, len(scores)))
+        for label, channels_last in peers.items():
+            rate, theirs = peer.run(task, cells, channels_last)
+            runs[label].append((seconds, 3600 * speed, 3600 * rate, speed / rate, 100 * share))
+            said = agreement([(scores[cell], theirs[cell]) for cell in cells])
+            print(f"{label}: {speed / rate:.3g}× {rate:.3g} trials/s; {said}", file=sys.stderr)
+    return "\n".join(
+        f"| {label} | {len(trials):,} | {' | '.join(map(spread, zip(*found, strict=True)))} |"
+        for label, found in runs.items()
+    )
 
 
 if __name__ == "__main__":

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,23 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)
+
+# These start clusters and take minutes. Begun last, they would leave one core idle at the end.
+_SLOWEST = ["test_cluster.py", "test_local.py", "test_slurm.py", "test_tutorials.py"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in _SLOWEST)
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _render_in_this_process():
+    """The other core runs tests too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("robustness.report.rendering._MOST_PROCESSES", 1)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -70,7 +70,7 @@ class Classifier(nn.Module):
         with torch.random.fork_rng(devices=[]), torch.enable_grad(), _one_thread():
             generator = torch.default_generator.manual_seed(seed)
             network = cls(pixels.shape[1:], int(labels.max()) + 1).double()
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
             optimizer = torch.optim.Adam(network.parameters(), 0.003)
             schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _TRAINING_STEPS)
             batches = batch_rows(len(labels), min(64, len(labels)), generator)

@@ -41,7 +41,7 @@ class Optimizer:
 
     traceable: ClassVar[bool] = False
     """Promises that `step` is tensor operations and nothing else: no counter, no random number,
-    no side effect. The trainer may then record them once and replay them, which is faster.
+    no side effect. The trainer may then record them once, to replay or compile them.
     A subclass does not inherit the promise."""
 
     def init(self, x: Tensor, y: Tensor) -> State:

@@ -40,7 +40,9 @@ class VRAdaGDA(RSGDA):
         t: Tensor,
     ) -> State:
         size = grad.square() if player == "x" else torch.linalg.vector_norm(grad)
-        return {player: hp["smoothing"] * state[player] + (1 - hp["smoothing"]) * size}
+        mean = hp["smoothing"] * state[player] + (1 - hp["smoothing"]) * size
+        # A dead unit's would stick among the denormal numbers, which are slow, and lost beside ε.
+        return {player: torch.where(mean < torch.finfo(mean.dtype).tiny, 0.0, mean)}
 
     def rate_x(self, state: State, hp: Hyperparameters, t: Tensor) -> Tensor:
         return super().rate_x(state, hp, t) / (state["x"].sqrt() + hp["epsilon"])

@@ -7,6 +7,8 @@ import sys
 import threading
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 
 from robustness.report.plate import Drawing, Plate
 
@@ -23,9 +25,9 @@ def _end_with_parent() -> None:
 
 
 def _inherit(drawings: list[tuple[str, Drawing]]) -> None:
-    # The parent decides what an interruption means.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    # Ctrl-C is the parent's to handle, and SIGTERM is how its pool ends a process.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # Left by a parent that was killed, a process would wait for work for ever.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _inherited[:] = drawings
@@ -40,13 +42,13 @@ def finished(drawings: list[tuple[str, Drawing]], task: str | None) -> list[Plat
     """A figure does not pickle, so this takes `fork`, which only Linux makes safe to use."""
     forks = sys.platform == "linux" and not multiprocessing.current_process().daemon
     count = min(len(os.sched_getaffinity(0)), len(drawings), _MOST_PROCESSES) if forks else 1
-    if count < 2:
-        return [drawing.finish(name, task) for name, drawing in drawings]
-    context = multiprocessing.get_context("fork")
-    with (
-        warnings.catch_warnings(),
-        ProcessPoolExecutor(count, context, _inherit, (drawings,)) as pool,
-    ):
-        # The other threads are those of pyarrow and Ray, which drawing never calls.
-        warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
-        return list(pool.map(_finish, range(len(drawings)), [task] * len(drawings)))
+    if count > 1:
+        pool = ProcessPoolExecutor(
+            count, multiprocessing.get_context("fork"), _inherit, (drawings,)
+        )
+        # If one is killed, for lack of memory say, this process draws them all in turn.
+        with suppress(BrokenProcessPool), warnings.catch_warnings(), pool:
+            # The other threads are those of pyarrow and Ray, which drawing never calls.
+            warnings.filterwarnings("ignore", ".*multi-threaded, use of fork", DeprecationWarning)
+            return list(pool.map(_finish, range(len(drawings)), [task] * len(drawings)))
+    return [drawing.finish(name, task) for name, drawing in drawings]

@@ -1,12 +1,14 @@
 """Recording a step's tensor operations once, to replay them without torch.func's overhead."""
 
 from collections.abc import Callable, Hashable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.fx.experimental import proxy_tensor
+from torch.utils._pytree import tree_flatten, tree_map_only, tree_unflatten
 
 # Recording costs about as much as replaying saves in this many steps. Both grow with the number
 # of operations, so the figure holds for any model.
@@ -35,7 +37,11 @@ class Replays:
         """`step(*arguments)`. Steps with the same `key` must be the same function."""
         leaves, structure = tree_flatten(arguments)
         # A recording bakes in shapes and every value that is not a tensor.
-        key = (key, *(leaf.shape if isinstance(leaf, Tensor) else leaf for leaf in leaves))
+        key = (
+            key,
+            structure,
+            *(leaf.shape if isinstance(leaf, Tensor) else leaf for leaf in leaves),
+        )
         if key not in self._recorded:
             if steps_left < PAYS_AFTER_STEPS:
                 return step(*arguments)
@@ -55,10 +61,17 @@ def record(step: Step, leaves: list[Any], structure: Any) -> Recording:
         return outputs
 
     # Copies, because one tensor given twice would be recorded as one input.
-    graph = make_fx(flat_step)(*(x.clone() if isinstance(x, Tensor) else x for x in leaves))
+    copies = [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+    # Noting each value as a fake tensor would be most of the work.
+    with mock.patch.object(proxy_tensor, "extract_val", _noted, create=True):
+        graph = proxy_tensor.make_fx(flat_step)(*copies)
     graph.graph.eliminate_dead_code(_has_effect)
     graph.recompile()
     return Recording(graph, seen["structure"], seen["count"])
+
+
+def _noted(value: Any, *_: Any, **__: Any) -> Any:
+    return tree_map_only(Tensor, lambda t: SimpleNamespace(shape=t.shape, dtype=t.dtype), value)
 
 
 def _has_effect(node: torch.fx.Node) -> bool:

@@ -47,8 +47,9 @@ def test_a_script_runs_twice_quietly_and_adds_only_what_is_new(tmp_path, watch):
 
     assert addresses and all(address.is_loopback for address in addresses)
     started = watch.lines("started")
-    # The process that would ask cloud metadata addresses was watched, in both runs.
-    assert sum("dashboard/dashboard.py" in line for line in started) == 2
+    # Ray's processes were watched, and the one that asks cloud metadata addresses never started.
+    assert sum("dashboard/agent.py" in line for line in started) == 2
+    assert not any("dashboard/dashboard.py" in line for line in started)
     assert any("default_worker.py" in line for line in started)
     assert not list(home.iterdir())
     assert sorted(path.name for path in project.iterdir()) == ["store", "workloads"]

@@ -1,5 +1,6 @@
 """A compiled step is torch's step: for each operation, and for whole trials."""
 
+import itertools
 import math
 import os
 import random
@@ -11,8 +12,9 @@ from harness import OPTIMIZERS, curve, everything, method, shared_trainer, train
 from torch.nn import functional
 from torch.utils._pytree import tree_flatten
 
-from robustness import Optimizer
+from robustness import Metric, Optimizer, Point, TaskSettings, Workload
 from robustness.optimizers.adafm import AdaFM
+from robustness.optimizers.sgda import SGDA
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.compiled import lowering
 from robustness.training.compiled.kernel import Kernel
@@ -276,9 +278,65 @@ def test_without_a_compiler_or_a_cache_it_says_so_and_trains(variable, value, wo
     assert_trains_uncompiled(compiling(TASKS["quadratic"], asked=False), words)
 
 
-def test_a_wrong_translation_is_caught_before_it_is_used(monkeypatch):
-    monkeypatch.setitem(lowering.ARITHMETIC, "threshold_backward", "{0}")
-    assert_trains_uncompiled(compiling(TASKS["auc"], asked=False), "other numbers than torch")
+@pytest.mark.parametrize(
+    ("name", "wrong", "dtype"),
+    [("threshold_backward", "{0}", "float64"), ("sub", "{0} + {1}", "float32")],
+)
+def test_a_wrong_translation_is_caught_before_it_is_used(name, wrong, dtype, monkeypatch):
+    monkeypatch.setitem(lowering.ARITHMETIC, name, wrong)
+    trainer = compiling(TASKS["auc"] | {"dtype": dtype}, asked=False)
+    assert_trains_uncompiled(trainer, "other numbers than torch", SGDA)
+
+
+class Unusual(Workload):
+    """Its draws change their keys, and are not contiguous."""
+
+    traceable = True
+    metrics = {"size": Metric(label="size")}
+
+    def init(self):
+        return Point({"x": torch.ones(4)}, {"y": torch.zeros(1)}, {"seen": torch.zeros(1)})
+
+    def draws(self, generator):
+        for step in itertools.count():
+            yield {"early" if step < 15 else "late": torch.rand(2, 3, generator=generator)[:, :2]}
+
+    def objective(self, point, draw):
+        noise = -draw["early"] if "early" in draw else draw["late"]
+        return (point.x["x"] - noise.reshape(-1)).square().sum() - point.y["y"].sum()
+
+
+class Growing(Unusual):
+    traceable = True
+
+    def objective(self, point, draw):
+        point.buffers["seen"] = torch.cat([point.x["x"][:1].detach(), point.buffers["seen"]])[:3]
+        return super().objective(point, draw)
+
+
+class Sparse(Unusual):
+    traceable = True
+    mixing = torch.eye(4, dtype=torch.float64).to_sparse()
+
+    def objective(self, point, draw):
+        return (self.mixing @ point.x["x"][:, None]).sum() + super().objective(point, draw)
+
+
+@pytest.mark.parametrize("kind", [Unusual, Growing, Sparse])
+def test_an_unusual_workload_gives_what_torch_does(kind):
+    workload = kind(TaskSettings(steps=40, dtype="float64"), {}, torch.device("cpu"))
+    fast, plain = Trainer(workload), Trainer(workload, replay=False)
+    fast.compile()
+    for _ in range(4):
+        pack, expected = (trained(trainer, SGDA, [SGDA.defaults]) for trainer in (fast, plain))
+        torch.testing.assert_close(everything(pack), everything(expected), rtol=1e-12, atol=0)
+    assert pack.compiled == (kind is not Sparse) and not fast.notices
+
+
+def test_tiny_and_huge_numbers_are_not_lost():
+    a = torch.tensor([[1e-22, 3e-39, 1e25]])
+    (squares, norms), _ = compiled(lambda a: [a * a + a / 2, a[:, None].norm(dim=1)], a)
+    assert torch.equal(norms, a) and squares[0, 1] == a[0, 1] / 2 > 0
 
 
 class Median(Optimizer):
@@ -328,7 +386,7 @@ def test_a_compiled_pack_resumes_to_the_same_bits_from_any_checkpoint():
     saved = []
 
     def slot(content):
-        return mock.Mock(load=lambda: content, save=saved.append)
+        return mock.Mock(read=lambda: content, write=saved.append)
 
     def curves(content):
         checkpoint = Checkpoint(slot(content), 1e-9)

@@ -77,7 +77,7 @@ def test_a_wrong_return_value_fails_with_the_reason(returned, message):
 def test_a_pack_is_no_larger_than_its_group_or_than_memory(monkeypatch):
     trainer = shared_trainer({"workload": "auc", "steps": 5})
     # A clock under which a larger pack always pays.
-    monkeypatch.setattr("robustness.training.sizing._step_seconds", lambda *_: 0.001)
+    monkeypatch.setattr("robustness.training.sizing._step_seconds", lambda *_, **__: 0.001)
     assert choose_size(trainer, 49, 0).size == 49
     one = measure(trainer, *[method("adafm")[0], method("adafm")[1][0]], 1).pack_bytes
     monkeypatch.setattr("robustness.training.sizing._CPU_BYTES", one)
@@ -86,7 +86,7 @@ def test_a_pack_is_no_larger_than_its_group_or_than_memory(monkeypatch):
 
 def test_one_is_chosen_where_packing_is_slower(monkeypatch):
     trainer = shared_trainer({"workload": "auc", "steps": 5})
-    clock = lambda _, __, cells, ___: 0.001 * len(cells) ** 1.5  # noqa: E731
+    clock = lambda _, __, cells, *___, **____: 0.001 * len(cells) ** 1.5  # noqa: E731
     monkeypatch.setattr("robustness.training.sizing._step_seconds", clock)
     assert choose_size(trainer, 49, 0).size == 1
 

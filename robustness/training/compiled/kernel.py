@@ -31,12 +31,12 @@ class Kernel:
         self._captured = [getattr(graph, str(node.target)).contiguous() for node in captured]
         views = [fresh(tuple(t.shape), t.dtype) for t in (*inputs, *self._captured)]
         program, buffers = Program(), [view.buffer for view in views]
-        self._results: list[View] = []
+        self.results: list[View] = []
         for value in lower(graph, program, dict(zip(arguments + captured, views, strict=True))):
             taken = [*buffers, *(one.target.buffer for one in program.statements if one.function)]
             if not (isinstance(value, View) and value.is_whole()) or value.buffer in taken:
                 value = program.store(fresh(value.shape, value.dtype), value)
-            self._results.append(value)
+            self.results.append(value)
             buffers.append(value.buffer)
         self._statements = program.needed_for(buffers)
         if torch.get_num_threads() > 1 and any(one.function for one in self._statements):
@@ -57,17 +57,17 @@ class Kernel:
         After the first step, all results but the last stand in for the first inputs. Returns those
         results as the last step left them, and then the last result of every step.
         """
-        size, carried = len(steps[0][0]), len(self._results) - 1
+        size, carried = len(steps[0][0]), len(self.results) - 1
         inputs = [[tensor.contiguous() for tensor in step] + self._captured for step in steps]
-        results = [_empty(size, view) for view in self._results[:carried]]
-        each = [_empty(size, self._results[carried]) for _ in steps]
+        results = [_empty(size, view) for view in self.results[:carried]]
+        each = [_empty(size, self.results[carried]) for _ in steps]
         rows = ([*given, *results, last] for given, last in zip(inputs, each, strict=True))
         addresses = np.array([[tensor.data_ptr() for tensor in row] for row in rows], np.int64)
 
         def run(first: int, last: int) -> None:
             starts, strides = addresses.copy(), np.tile(self._trial_bytes, (len(steps), 1))
             # Between steps, a trial goes to and fro between two places that serve every trial.
-            between = [[_empty(1, view) for view in self._results[:carried]] for _ in range(2)]
+            between = [[_empty(1, view) for view in self.results[:carried]] for _ in range(2)]
             read, written = slice(carried), slice(len(inputs[0]), -1)
             for turn, tensors in enumerate(between):
                 places = [tensor.data_ptr() for tensor in tensors]

@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
-from torch.fx.experimental import proxy_tensor
-from torch.utils._pytree import tree_leaves, tree_map_only, tree_structure
+from torch.utils._pytree import tree_flatten, tree_structure
 
 from robustness.training.compiled.building import BuildError
 from robustness.training.compiled.kernel import Kernel
 from robustness.training.compiled.layers import SpelledOutInstanceNorm
 from robustness.training.compiled.program import NotCompilableError
+from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.replay import Step, record
 
 _CHECKED_STEPS = 3
@@ -29,51 +27,52 @@ Arguments = tuple[Any, ...]
 class _Checked:
     def __init__(self, step: Step, arguments: Arguments) -> None:
         self._own = len(arguments[0])
-        one = self._one(_leaves(arguments), 0)
-        # Noting each value as a fake tensor would be most of the work of recording.
-        noting = mock.patch.object(proxy_tensor, "extract_val", _noted, create=True)
-        with noting, SpelledOutInstanceNorm():
+        one = self._one(_flattened(arguments)[0], 0)
+        with SpelledOutInstanceNorm():
             self._graph, _, self.evaluations = record(step, one, tree_structure(arguments))
         self.kernel = Kernel(self._graph, one, self._own)
         self.unchecked = _CHECKED_STEPS
+        for result, given in zip(self.kernel.results[:-1], one, strict=False):
+            if (result.shape, result.dtype) != (given.shape, given.dtype):
+                raise NotCompilableError("a buffer that changes its shape or type")
 
     def _one(self, leaves: list[Tensor], row: int) -> list[Tensor]:
-        return [leaf[row : row + 1] for leaf in leaves[: self._own]] + leaves[self._own :]
+        one = [leaf[row : row + 1] for leaf in leaves[: self._own]] + leaves[self._own :]
+        return [leaf.contiguous() for leaf in one]
 
     def check(self, leaves: list[Tensor], results: list[Tensor]) -> None:
         """An unstable trial can make much of a rounding error, so one that agrees is enough."""
         size, compared = len(leaves[0]), False
         for row in range(size - 1, -1, -max(size // _CHECKED_TRIALS, 1)):
-            expected = self._graph(*self._one(leaves, row))
+            expected = self._graph(*(given := self._one(leaves, row)))
             if all(tensor.isfinite().all() for tensor in expected):
                 compared = True
-                if all(map(_close, (result[row] for result in results), expected)):
+                *moved, finite = (result[row] for result in results)
+                if finite == expected[-1] and all(map(_close, moved, expected, given)):
                     self.unchecked -= 1
                     return
         if compared:
             raise BuildError("a compiled step gave other numbers than torch; please report this")
 
 
-def _noted(value: Any, *_: Any, **__: Any) -> Any:
-    return tree_map_only(Tensor, lambda t: SimpleNamespace(shape=t.shape, dtype=t.dtype), value)
+def _close(found: Tensor, expected: Tensor, before: Tensor) -> bool:
+    """As a share of the change, but for the few elements where a sign or a ReLU went otherwise."""
+    if not expected.is_floating_point():
+        return bool((found == expected).all())
+    share = 1e-6 if expected.dtype == torch.float64 else 0.03
+    rounding = 256 * torch.finfo(expected.dtype).eps
+    found, expected, before = (tensor.double() for tensor in (found, expected, before))
+    allowed = share * (expected - before).abs() + rounding * expected.abs()
+    return bool(((found - expected).abs() <= allowed + allowed.mean()).double().mean() >= 0.995)
 
 
-def _close(found: Tensor, expected: Tensor) -> bool:
-    """But for the few elements where a sign or a ReLU went the other way."""
-    tolerance = 1e-7 if expected.dtype == torch.float64 else 0.03
-    found, expected = found.double().flatten(), expected.double().flatten()
-    near = (found - expected).abs() <= tolerance * (expected.abs() + expected.abs().mean())
-    return bool(near.double().mean() >= 0.995)
-
-
-def _leaves(arguments: Arguments) -> list[Any]:
-    return [*arguments[0], *tree_leaves(arguments[1:])]
-
-
-def _form(leaves: list[Any], own: int) -> Hashable:
-    if all(isinstance(leaf, Tensor) for leaf in leaves):
-        return tuple((leaf.shape[at < own :], leaf.dtype) for at, leaf in enumerate(leaves))
-    return None
+def _flattened(arguments: Arguments) -> tuple[list[Any], Hashable]:
+    """The leaves, and all about them that a kernel is made for; None unless they are tensors."""
+    own, (shared, structure) = arguments[0], tree_flatten(arguments[1:])
+    if not all(isinstance(leaf, Tensor) for leaf in shared):
+        return [], None
+    forms = [(leaf.shape[1:], leaf.dtype) for leaf in own] + [(t.shape, t.dtype) for t in shared]
+    return [*own, *shared], (structure, *forms)
 
 
 class Kernels:
@@ -86,8 +85,7 @@ class Kernels:
 
     def call(self, key: Hashable, step: Step, arguments: Arguments) -> Any:
         """One step. Steps with the same `key` must be the same function."""
-        leaves, steps = _leaves(arguments), self._steps[key]
-        form = _form(leaves, len(arguments[0]))
+        (leaves, form), steps = _flattened(arguments), self._steps[key]
         try:
             if form and form not in steps and len(steps) < _MOST_SHAPES:
                 steps[form] = _Checked(step, arguments)
@@ -97,18 +95,23 @@ class Kernels:
             if checked.unchecked:
                 checked.check(leaves, results)
             return results, checked.evaluations
-        except NotCompilableError as error:
-            if self._asked:
-                self._say(f"leaves a step uncompiled, as it needs {error}")
         except BuildError as error:
             self._say(f"trains uncompiled, which is slower, as {error}")
+        except Exception as error:
+            # If the fault is the step's own, torch will raise it again.
+            if is_out_of_memory(error):
+                raise
+            if self._asked:
+                known = isinstance(error, NotCompilableError)
+                cause = f"it needs {error}" if known else f"compiling raised {explain(error)}"
+                self._say(f"leaves a step uncompiled, as {cause}")
         steps[form] = None
         return None
 
     def call_in_a_row(self, key: Hashable, steps: Sequence[Arguments]) -> Any:
         """Several steps, if one trusted kernel serves them all."""
-        leaves = [_leaves(arguments) for arguments in steps]
-        form, *others = {_form(one, len(steps[0][0])) for one in leaves}
+        leaves, forms = zip(*map(_flattened, steps), strict=True)
+        form, *others = set(forms)
         checked = self._steps[key].get(form)
         if others or not checked or checked.unchecked:
             return None

@@ -222,6 +222,8 @@ class _Call:
     def aten_linalg_vector_norm(self, value: Value, order: float, axes: Any, *_: Any) -> Value:
         if order != 2:
             raise self.refusal()
+        if math.prod(value.shape) == math.prod(self.shape):
+            return self.formula("fabs_of({0})", [self.total(value, axes)])
         squares = Formula("{0} * {0}", (cast(value, self.dtype),), value.shape, self.dtype)
         return self.formula("sqrt_of({0})", [self.total(squares, axes)])
 

@@ -35,16 +35,6 @@ extern "C" VECTORIZED double pow(double, double) noexcept;
 inline INLINE float pow_of(float x, float y) { return powf(x, y); }
 inline INLINE double pow_of(double x, double y) { return pow(x, y); }
 
-// A decaying average sinks below 1e-38 (1e-308 in float64), where x86 takes far longer over each
-// operation. While this lives, such numbers are zero.
-struct FlushDenormals {
-#ifdef __x86_64__
-  unsigned before = __builtin_ia32_stmxcsr();
-  FlushDenormals() { __builtin_ia32_ldmxcsr(before | 0x8040); }
-  ~FlushDenormals() { __builtin_ia32_ldmxcsr(before); }
-#endif
-};
-
 // Has torch carry out a statement on buffers[1], buffers[2] and so on, and write the address of
 // the result at buffers[0]. False if torch raised.
 typedef bool (*Torch)(long statement, void** buffers);

@@ -28,7 +28,6 @@ _RUN = """
 // In step s, a trial's i-th tensor lies at starts[s][i] + trial * strides[s][i].
 extern "C" void run(char* const (*starts)[TENSORS], const long (*strides)[TENSORS], char* scratch,
                     Torch torch, long steps, long first, long last) {
-  FlushDenormals flush;
   char* tensors[TENSORS];
   for (long trial = first; trial < last; trial++)
     for (long s = 0; s < steps; s++) {

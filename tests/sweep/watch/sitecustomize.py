@@ -4,6 +4,7 @@ It records and blocks any call that would leave the machine, and plays faults of
 """
 
 import errno
+import gc
 import ipaddress
 import os
 import socket
@@ -41,5 +42,7 @@ def audit(event, args):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
 
 
+# Imports are most of these processes' time, and a fifth of theirs goes to collecting garbage.
+gc.set_threshold(50_000)
 note("started", sys.orig_argv)
 sys.addaudithook(audit)
