@@ -1,4 +1,4 @@
-"""The memory of the driver and of a worker, as a study of many small packs goes on.
+"""The memory of the driver and of a worker, as a study of 400 small packs goes on.
 
 python benchmarks/memory.py
 """
@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psutil
 
-PACKS = 400
 STUDY = """
 seeds: 2
 tasks:
@@ -44,6 +43,4 @@ if __name__ == "__main__":
     for quarter in range(4):
         part = samples[len(samples) * quarter // 4 : len(samples) * (quarter + 1) // 4]
         driver, worker = (statistics.median(one) / 1e6 for one in zip(*part, strict=True))
-        print(
-            f"quarter {quarter + 1} of {PACKS} packs: driver {driver:.0f} MB, worker {worker:.0f} MB"
-        )
+        print(f"quarter {quarter + 1}: driver {driver:.0f} MB, worker {worker:.0f} MB")

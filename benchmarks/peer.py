@@ -1,10 +1,12 @@
 """The peer: Ray Tune with reused actors and one trial a cell, timed once its workers are warm."""
 
+import logging
 import os
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import redirect_stdout
 
 import plain
 import ray
@@ -34,7 +36,13 @@ class OneTrial(tune.Trainable):
 def run(task, cells: list[tuple[int, float, float]], channels_last: bool) -> tuple[float, dict]:
     """Trials a second, and the score of each (seed, γ, λ)."""
     quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    with environment(quiet), local_ray(), tempfile.TemporaryDirectory() as storage:
+    logging.getLogger(tune.ExperimentAnalysis.__module__).disabled = True
+    with (
+        environment(quiet),
+        redirect_stdout(sys.stderr),
+        local_ray(),
+        tempfile.TemporaryDirectory() as storage,
+    ):
         results = tune.Tuner(
             tune.with_parameters(OneTrial, recipe=task.recipe, data=task.data()),
             param_space={"cell": tune.grid_search(cells), "channels_last": channels_last},

@@ -1,5 +1,6 @@
 """Running packs as the trials of a `ray.tune.Tuner`."""
 
+import logging
 import tempfile
 from typing import Any, Protocol
 from unittest import mock
@@ -114,6 +115,8 @@ def run_packs(dispatcher: Dispatcher, job: Job, workers: int, local: bool) -> No
         # Local workers inherit ours. With none of their own, actors take over the warm processes.
         mock.patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", set() if local else forwarded),
         mock.patch.dict(class_cache.DEFAULT_ENV_VARS, clear=local),
+        # With its loggers off, Tune would warn that it finds no file of theirs for each pack.
+        mock.patch.object(logging.getLogger(tune.ExperimentAnalysis.__module__), "disabled", True),
         deferred_interrupts() as interrupted,
     ):
         while dispatcher.has_packs() and not interrupted:
