@@ -33,7 +33,7 @@ grid:
   gamma: {log: [1e-3, 1e1], num: 4}
   lambda: {log: [1e-3, 1e1], num: 4}
 optimizers: [adafm, tiada, rsgda]
-resources: {pack_size: 4, gpus_per_pack: 0, checkpoint_seconds: 0.1}
+resources: {pack_size: 4, gpus_per_pack: 0, checkpoint_seconds: 0.1, compile: false}
 """
 # What each victim's command line holds.
 VICTIMS = {

@@ -18,8 +18,8 @@ def compiled_from_bytes(study: Study, task: str, setting: bool | Literal["auto"]
 
     Compiling a small step takes a second for each optimizer, and saves at least 20 µs on each step
     of a trial and fifty times that on each step of a pack. Compiling a large one takes ten
-    seconds, and saves about 1 ns for each byte. All this follows from the plan, not from a clock or
-    from what is left, so that a resumed run rounds as the first one did.
+    seconds, and saves roughly 0.5 ns for each byte. All this follows from the plan, not from a
+    clock or from what is left, so that a resumed run rounds as the first did.
     """
     if setting != "auto":
         return 0 if setting else math.inf
