@@ -55,8 +55,6 @@ def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
     functions: dict[str, str] = {}
     calls = []
     for at, statement in enumerate(statements):
-        views = list(dict.fromkeys(_views(statement)))
-        starts = ", ".join(f"({_type(v.dtype)}*){places[v.buffer]} + {v.offset}" for v in views)
         if statement.kind == "torch":
             target, *operands = (places[view.buffer] for view in _views(statement))
             starts = ", ".join([f"&{target}", *operands])
@@ -64,6 +62,8 @@ def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
                 f"{{ void* buffers[] = {{{starts}}}; if (!torch({at}, buffers)) return; }}"
             )
             continue
+        views = list(dict.fromkeys(_views(statement)))
+        starts = ", ".join(f"({_type(v.dtype)}*){places[v.buffer]} + {v.offset}" for v in views)
         names = {view: f"p{index}" for index, view in enumerate(views)}
         parameters = ", ".join(f"{_type(view.dtype)}* {name}" for view, name in names.items())
         text = f"({parameters}) {{\n{_Writer(statement, names).text()}\n}}"
