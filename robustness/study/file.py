@@ -28,7 +28,7 @@ class Resources(StrictModel):
     cpus_per_pack: PositiveInt = 1
     pack_size: PositiveInt | Literal["auto"] = "auto"
     compile: bool | Literal["auto"] = "auto"
-    """Whether a CPU runs small models' steps as C++. `auto` does where the study is long enough."""
+    """Whether a CPU runs traceable steps as C++. `auto` does where the study is long enough."""
     checkpoint_seconds: PositiveFloat = 600
     store_patience_seconds: PositiveFloat = 300
     """How long a worker keeps trying to write its results before the run stops."""
