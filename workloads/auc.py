@@ -19,7 +19,6 @@ from .image_files import with_channels
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 _MODELS = {"mlp": models.mlp, "cnn": models.cnn, "resnet20": models.resnet20}
-_SCORED_AT_ONCE = 500
 
 
 class AUCSettings(datasets.ImageSettings):
@@ -188,12 +187,14 @@ class DeepAUC(Workload):
         cuts = sum(step > round(share * self.steps) for share in self.settings.rate_cuts)
         return float(self.settings.rate_cut_factor**-cuts)
 
+    def _logits(self, tensors: dict[str, Tensor], images: Tensor) -> Tensor:
+        return self.network(tensors, self._standardized(images), False)
+
     def evaluate(self, point: Point) -> dict[str, Tensor]:
         tensors = _weights(point) | point.buffers
         metrics = {}
         for metric, split in self._scored.items():
-            parts = self.data[f"{split} images"].split(_SCORED_AT_ONCE)
-            logits = torch.cat([self.network(tensors, self._standardized(p), False) for p in parts])
+            logits = self.over_examples(self._logits, tensors, self.data[f"{split} images"])
             metrics[metric] = roc_auc(*(logits[rows, 0] for rows in self._rows[split]))
         return metrics
 

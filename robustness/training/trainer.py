@@ -17,6 +17,7 @@ from robustness.study.descriptions import TaskSettings
 from robustness.study.resolved import Params, Result
 from robustness.training import evaluation
 from robustness.training.checkpoint import Checkpoint
+from robustness.training.compiled.examples import CompiledExamples
 from robustness.training.compiled.kernels import Kernels
 from robustness.training.functional_pack import FunctionalPack
 from robustness.training.pack import Pack
@@ -46,6 +47,7 @@ class Trainer:
         self.notices: list[str] = []
         """What the user should be told about the task, each to follow its label."""
         self.kernels: Kernels | None = None
+        self._examples: CompiledExamples | None = None
         self.untrained: dict[int, dict[str, float]] = {}
         """Each seed's metrics at the start, which all its packs share."""
 
@@ -53,6 +55,8 @@ class Trainer:
         """From now on, compile each step that can be. `asked` says that the user insists."""
         if self.workload.device.type == "cpu" and is_traceable(type(self.workload)):
             self.kernels = self.kernels or Kernels(self.notices.append, asked)
+            if not self.workload.packs_evaluation:
+                self._examples = self._examples or CompiledExamples(self.notices.append, asked)
         elif asked:
             self.notices.append("is not compiled, which takes a CPU and a traceable workload")
 
@@ -105,6 +109,13 @@ class Trainer:
                 with seeded(stream_seed(seed, Stream.STEP, step), workload.device):
                     outcome = _advanced(pack, placed, step)
                 yield outcome
+
+    def evaluate(self, pack: Pack, rows: list[int], seed: int) -> list[dict[str, float]]:
+        self.workload._compiled_examples = self._examples
+        try:
+            return evaluation.evaluate(pack, rows, seed)
+        finally:
+            self.workload._compiled_examples = None
 
     def scores_at(self, step: int) -> bool:
         return step % self.eval_every == 0 or step == self.workload.steps
@@ -213,7 +224,7 @@ class _Training:
             self._drop_diverged()
 
     def _evaluated(self, rows: list[int]) -> list[dict[str, float]]:
-        found = evaluation.evaluate(self.pack, rows, self.seed)
+        found = self.trainer.evaluate(self.pack, rows, self.seed)
         if self.trainer.score not in found[0]:
             name = type(self.trainer.workload).__name__
             raise KeyError(f"{name}.evaluate returned no {self.trainer.score!r}")

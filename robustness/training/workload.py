@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from robustness.study.resolved import Metric
 
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
+OfExamples = Callable[[Tensors, Tensor], Tensor]
+
+_EXAMPLES_AT_ONCE = 500
 
 
 class Point(NamedTuple):
@@ -43,6 +46,9 @@ class Workload:
 
     packs_evaluation: bool = False
     """Whether `evaluate` runs under `torch.func.vmap`."""
+
+    _compiled_examples: Callable[[OfExamples, Tensors, Tensor], Tensor | None] | None = None
+    """A trainer that compiles sets this while it evaluates."""
 
     @classmethod
     def scoring(cls, settings: Any) -> Scoring:
@@ -113,6 +119,17 @@ class Workload:
         torch's global generator starts from the same state in every call for one seed.
         """
         raise NotImplementedError(f"{type(self).__name__} has no `evaluate`")
+
+    def over_examples(self, method: OfExamples, tensors: Tensors, examples: Tensor) -> Tensor:
+        """`method(tensors, examples)` in parts, for `evaluate`; compiled where the steps are.
+
+        It must be a method of this workload, made of tensor operations, that gives each example a
+        row which depends on no other example.
+        """
+        found = self._compiled_examples and self._compiled_examples(method, tensors, examples)
+        if isinstance(found, Tensor):
+            return found
+        return torch.cat([method(tensors, part) for part in examples.split(_EXAMPLES_AT_ONCE)])
 
     def samples(self, point: Point) -> Tensor | None:
         """Images for the report's sample sheets, as [count, 1 or 3, height, width] in [0, 1]."""

@@ -36,6 +36,7 @@ TASKS = {
 TASKS["wgan-paper"] = {**TASKS["wgan-gp"], "penalty_norm": "pixel", "batches": "independent"}
 CONVOLUTIONAL = {
     "cnn": {**IMAGES, "workload": "auc", "model": "cnn", "augment": "crop-flip"},
+    "narrow-cnn": {**IMAGES, "workload": "auc", "model": "cnn", "width": 0.4, "batch_size": 48},
     "resnet20": {**IMAGES, "workload": "auc", "model": "resnet20", "width": 0.25},
     "dcgan": {**TASKS["wgan-gp"], "model": "dcgan", "width": 1 / 64, "batch_size": 3},
 }
@@ -117,9 +118,9 @@ def test_products_of_every_raggedness_and_layout(dtype):
     assert_as_torch(products, *torch.randn(2, 2, 300, 300, dtype=dtype, generator=generator) / 4)
 
 
-def random_convolution(rng, numbers, transposed):
+def random_convolution(rng, numbers, transposed, images):
     """Its result, both gradients, and the second derivatives that a gradient penalty takes."""
-    images, inputs, outputs = rng.choice([1, 2, 7]), rng.choice([1, 4, 9]), rng.choice([3, 5, 21])
+    inputs, outputs = rng.choice([1, 4, 9]), rng.choice([3, 5, 12 if images > 7 else 21])
     taps, stride, padding = ([rng.randint(low, low + 3) for _ in "yx"] for low in (1, 1, 0))
     how = {"stride": stride, "padding": padding}
     if transposed:
@@ -144,10 +145,13 @@ def random_convolution(rng, numbers, transposed):
 def test_convolutions_of_any_geometry(seed):
     def convolutions(numbers):
         rng = random.Random(seed)
-        return [r for kind in (False, True) * 2 for r in random_convolution(rng, numbers, kind)]
+        # With 16 images or more, these narrow layers put the images innermost.
+        counts = rng.choice([1, 2, 7]), rng.choice([16, 48])
+        layers = itertools.product((False, True), counts)
+        return [r for layer in layers for r in random_convolution(rng, numbers, *layer)]
 
     generator = torch.Generator().manual_seed(seed)
-    numbers = torch.randn(2, 20_000, dtype=torch.float64, generator=generator) / 3
+    numbers = torch.randn(2, 130_000, dtype=torch.float64, generator=generator) / 3
     assert_as_torch(convolutions, numbers, tolerance=1e-9)
 
 
@@ -288,6 +292,30 @@ def test_every_workload(task):
 @pytest.mark.parametrize("task", CONVOLUTIONAL)
 def test_models_with_convolutions(task):
     assert_compiled_equals_plain(CONVOLUTIONAL[task], "adafm" if task == "cnn" else "tiada")
+
+
+def scored_both_ways(trainer, cells):
+    pack = trained(Trainer(trainer.workload, replay=False), AdaFM, cells)
+    rows = list(range(len(cells)))
+    return trainer.evaluate(pack, rows, 0), Trainer(trainer.workload).evaluate(pack, rows, 0)
+
+
+def test_scoring_is_compiled_and_gives_torchs_scores():
+    trainer = compiling(CONVOLUTIONAL["narrow-cnn"] | {"validation": 0.2})
+    cells = [AdaFM.defaults | {"gamma": gamma} for gamma in (0.0, 0.1, 1.0, math.nan)]
+    with mock.patch.object(Kernel, "__call__", autospec=True, side_effect=Kernel.__call__) as calls:
+        found, expected = scored_both_ways(trainer, cells)
+    assert calls.call_count == 2 * len(cells) and not trainer.notices
+    assert found[:3] == expected[:3] and len({scores["auc"] for scores in found[:3]}) == 3
+    assert all(map(math.isnan, [*found[3].values(), *expected[3].values()]))
+
+
+def test_wrong_compiled_scores_are_not_used(monkeypatch):
+    monkeypatch.setitem(lowering.ARITHMETIC, "relu", "{0}")
+    trainer = compiling(CONVOLUTIONAL["narrow-cnn"], asked=False)
+    found, expected = scored_both_ways(trainer, [AdaFM.defaults])
+    assert found == expected
+    assert ["other numbers than torch" in notice for notice in trainer.notices] == [True]
 
 
 def test_a_large_product_is_left_to_torch_in_the_midst_of_a_step():

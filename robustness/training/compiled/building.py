@@ -12,10 +12,11 @@ from pathlib import Path
 
 from robustness.cache import cache_folder
 
+_X86_FLAGS = ("-march=native", "-mprefer-vector-width=512")
 _FLAGS = (
     "-std=c++17",
     "-O2",
-    "-march=native" if platform.machine() == "x86_64" else "-mcpu=native",
+    *(_X86_FLAGS if platform.machine() == "x86_64" else ["-mcpu=native"]),
     "-ffp-contract=fast",
     "-fopenmp-simd",
     "-funswitch-loops",

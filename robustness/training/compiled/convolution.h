@@ -1,4 +1,4 @@
-// Convolutions of images whose channels lie innermost. Follows prelude.h.
+// Convolutions, with the channels innermost unless said otherwise. Follows prelude.h.
 
 // Along one axis, tap k of the weight joins place i of the output to i * STRIDE + k - PADDING of
 // the input. Taps that fall on the padding are skipped.
@@ -29,7 +29,8 @@ __attribute__((noinline)) void convolve(T* to, const T* from, const T* weight) {
   constexpr long HEIGHT = BACK ? Y::INPUT : Y::OUTPUT, WIDTH = BACK ? X::INPUT : X::OUTPUT;
   constexpr long FROM_ROW = (BACK ? X::OUTPUT : X::INPUT) * K;
   constexpr long FROM = (BACK ? Y::OUTPUT : Y::INPUT) * FROM_ROW, TO = HEIGHT * WIDTH * N;
-  in_strips<T, N>([=](long j, auto strip) {
+  // No wider, as the strip's taps must stay in the cache.
+  in_strips<T, N, 2>([=](long j, auto strip) {
     constexpr long COLUMNS = decltype(strip)::COLUMNS;
     alignas(64) T taps[Y::TAPS][X::TAPS][K][COLUMNS];
     for (long ty = 0; ty < Y::TAPS; ty++)
@@ -63,7 +64,7 @@ __attribute__((noinline)) void weight_gradient(T* to, const T* input, const T* o
   for (long i = 0; i < Y::TAPS * X::TAPS * K * N; i++) to[i] = 0;
   for (long image = 0; image < IMAGES; image += BATCH)
     for (long row = 0; row < Y::OUTPUT; row += ROWS)
-      in_strips<T, N>([=](long j, auto strip) INLINE {
+      in_strips<T, N, 2>([=](long j, auto strip) INLINE {
         for (long ty = 0; ty < Y::TAPS; ty++)
           for (long tx = 0; tx < X::TAPS; tx++) {
             long top = larger(row, Y::first(ty)), bottom = smaller(row + ROWS, Y::end(ty));
@@ -81,3 +82,73 @@ __attribute__((noinline)) void weight_gradient(T* to, const T* input, const T* o
           }
       });
 }
+
+// The same two for few channels. The axes are y, x, channel and image, and a vector holds images.
+namespace images_last {
+
+template <long IMAGES, class Y, class X, bool BACK, long K, long N, long WY, long WX, long WK,
+          long WN, class T>
+__attribute__((noinline)) void convolve(T* to, const T* from, const T* weight) {
+  constexpr long HEIGHT = BACK ? Y::INPUT : Y::OUTPUT, WIDTH = BACK ? X::INPUT : X::OUTPUT;
+  constexpr long FROM_WIDTH = BACK ? X::OUTPUT : X::INPUT;
+  for (long y = 0; y < HEIGHT; y++)
+    for (long x = 0; x < WIDTH; x++)
+      in_strips<T, IMAGES>([=](long image, auto strip) INLINE {
+        in_tiles<N, N % 4 ? 6 : 4>(strip, [=](long n, auto tile) INLINE {
+          for (long ty = 0; ty < Y::TAPS; ty++)
+            if (long fy = Y::template joined<BACK>(y, ty); fy >= 0)
+              for (long tx = 0; tx < X::TAPS; tx++)
+                if (long fx = X::template joined<BACK>(x, tx); fx >= 0)
+                  tile.template add_product<WN, WK, IMAGES>(
+                      weight + ty * WY + tx * WX + n * WN,
+                      from + (fy * FROM_WIDTH + fx) * K * IMAGES + image, K);
+          tile.template store<IMAGES>(to + ((y * WIDTH + x) * N + n) * IMAGES + image);
+        });
+      });
+}
+
+template <class T, int LANES> inline INLINE T sum_of_lanes(typename Vector<T, LANES>::type all) {
+  if constexpr (LANES == 2) {
+    return all[0] + all[1];
+  } else {
+    typename Vector<T, LANES / 2>::type halves[2];
+    __builtin_memcpy(halves, &all, sizeof all);
+    return sum_of_lanes<T, LANES / 2>(halves[0] + halves[1]);
+  }
+}
+
+constexpr long largest_divisor(long of, long most) {
+  return of % most ? largest_divisor(of, most - 1) : most;
+}
+
+// IMAGES must fill whole vectors.
+template <long IMAGES, class Y, class X, long K, long N, class T>
+__attribute__((noinline)) void weight_gradient(T* to, const T* input, const T* of_output) {
+  constexpr int LANES = VECTOR_BYTES / sizeof(T);
+  typedef typename Vector<T, LANES>::type V;
+  // So many pairs of channels stay in registers.
+  constexpr long KS = largest_divisor(K, WIDEST_STRIP), NS = largest_divisor(N, KS > 1 ? 4 : 8);
+  for (long k = 0; k < K; k += KS)
+    for (long n = 0; n < N; n += NS)
+      for (long ty = 0; ty < Y::TAPS; ty++)
+        for (long tx = 0; tx < X::TAPS; tx++) {
+          V sums[KS][NS] = {};
+          for (long y = Y::first(ty); y < Y::end(ty); y++)
+            for (long x = X::first(tx); x < X::end(tx); x++) {
+              long pixel = Y::input(y, ty) * X::INPUT + X::input(x, tx);
+              const T* in = input + (pixel * K + k) * IMAGES;
+              const T* out = of_output + ((y * X::OUTPUT + x) * N + n) * IMAGES;
+              for (long image = 0; image < IMAGES; image += LANES)
+                UNROLLED for (long i = 0; i < KS; i++)
+                  UNROLLED for (long j = 0; j < NS; j++)
+                    sums[i][j] += *(const V*)(in + i * IMAGES + image) *
+                                  *(const V*)(out + j * IMAGES + image);
+            }
+          T* place = to + ((ty * X::TAPS + tx) * K + k) * N + n;
+          UNROLLED for (long i = 0; i < KS; i++)
+            UNROLLED for (long j = 0; j < NS; j++)
+              place[i * N + j] = sum_of_lanes<T, LANES>(sums[i][j]);
+        }
+}
+
+}  // namespace images_last

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from robustness.training.compiled.convolution import Convolution, channels_last
+from robustness.training.compiled.convolution import Convolution, has_images_last
 from robustness.training.compiled.program import (
     Formula,
     NotCompilableError,
@@ -62,7 +62,10 @@ def _formula(program: Program, text: str, first: Value, *others: Value | float) 
 
 
 def _channel_sums(program: Program, value: Value) -> Value:
-    total = program.sum(value, [0, *range(2, len(value.shape))])
+    pixels = range(2, len(value.shape))
+    # Adding whole vectors is cheap, and adding up the lanes of one is not.
+    partial = program.sum(value, pixels) if has_images_last(value) else value
+    total = program.sum(partial, [0, *pixels])
     return program.reusable(viewed(total, lambda t: t.view(value.shape[1])))
 
 
@@ -82,8 +85,10 @@ def _batch_norm(
     eps: float,
 ) -> list[Value | None]:
     """What torch returns, and then the running statistics."""
-    if not training:
-        raise NotCompilableError("BatchNorm that is not training")
+    if not training and running_mean and running_variance:
+        scale = _formula(program, "{2} / sqrt_of({0} + {1})", running_variance, eps, weight or 1)
+        result = _formula(program, "({0} - {1}) * {2} + {3}", x, running_mean, scale, bias or 0)
+        return [result, None, None, running_mean, running_variance]
     x, count = program.reusable(x), _count(x)
     mean = program.reusable(_formula(program, "{0} / {1}", _channel_sums(program, x), count))
     squares = _channel_sums(program, _formula(program, "({0} - {1}) * ({0} - {1})", x, mean))
@@ -104,7 +109,7 @@ def _batch_norm_backward(
 ) -> list[Value]:
     _, _, mean, scale, training, *_ = rest
     if not training:
-        raise NotCompilableError("BatchNorm that is not training")
+        raise NotCompilableError("the gradient of BatchNorm that is not training")
     grad, count = program.reusable(grad), _count(x)
     normal = _formula(program, "({0} - {1}) * {2}", x, mean, scale)
     of_bias = _channel_sums(program, grad)
@@ -123,7 +128,8 @@ def _convolution_backward(
     program: Program, grad: Value, x: Value, weight: Value, bias_shape: Any, *rest: Any
 ) -> list[Value]:
     """The gradients that nothing uses are dropped later."""
-    layer, grad = Convolution(program, x, weight, *rest[:-1]), channels_last(program, grad)
+    layer = Convolution(program, x, weight, *rest[:-1])
+    grad = layer.laid_out(grad)
     return [layer.input_gradient(grad), layer.weight_gradient(grad), _channel_sums(program, grad)]
 
 

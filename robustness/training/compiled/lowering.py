@@ -162,7 +162,7 @@ class _Call:
             return result
         # It moves its running statistics in place, though its schema does not say so.
         for node, moved in zip(self.given[3:5], result[3:], strict=True):
-            if node is not None and not _is_private(node, self.node):
+            if moved is not self.values.get(node) and not _is_private(node, self.node):
                 raise self.refusal()
             self.values[node] = moved
         return result[:3]

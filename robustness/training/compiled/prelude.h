@@ -92,6 +92,9 @@ constexpr int VECTOR_BYTES = 32;
 constexpr int VECTOR_BYTES = 16;
 #endif
 
+// Sixteen registers hold a tile's 6 × 2 sums, two vectors of b and one of a. AVX-512 has 32.
+constexpr int WIDEST_STRIP = VECTOR_BYTES == 64 ? 4 : 2;
+
 template <class T, int VECTORS, int LANES> struct Strip {
   static constexpr long COLUMNS = VECTORS * LANES;
 };
@@ -120,20 +123,20 @@ template <class T, int ROWS, int VECTORS, int LANES> struct Tile {
 };
 
 // Calls work(first column, Strip) for N columns, in the widest strips that fit.
-template <class T, long N, long FIRST = 0, int VECTORS = 2, int LANES = VECTOR_BYTES / sizeof(T),
-          class Work>
+template <class T, long N, int VECTORS = WIDEST_STRIP, long FIRST = 0,
+          int LANES = VECTOR_BYTES / sizeof(T), class Work>
 inline INLINE void in_strips(Work work) {
   constexpr long WIDTH = VECTORS * LANES, END = FIRST + (N - FIRST) / WIDTH * WIDTH;
   if constexpr (END > FIRST)
     for (long j = FIRST; j < END; j += WIDTH) work(j, Strip<T, VECTORS, LANES>{});
-  if constexpr (END < N) in_strips<T, N, END, 1, (VECTORS > 1 ? LANES : LANES / 2)>(work);
+  if constexpr (END < N)
+    in_strips<T, N, (VECTORS + 1) / 2, END, (VECTORS > 1 ? LANES : LANES / 2)>(work);
 }
 
 // Calls work(first row, Tile of zeros) for M rows of a strip.
-template <long M, class T, int VECTORS, int LANES, class Work>
+template <long M, long ROWS = 6, class T, int VECTORS, int LANES, class Work>
 inline INLINE void in_tiles(Strip<T, VECTORS, LANES>, Work work) {
-  // Sixteen registers hold twelve sums, two vectors of b and one element of a.
-  constexpr long ROWS = 6, WHOLE = M / ROWS * ROWS;
+  constexpr long WHOLE = M / ROWS * ROWS;
   for (long i = 0; i < WHOLE; i += ROWS) work(i, Tile<T, ROWS, VECTORS, LANES>{});
   if constexpr (M > WHOLE) work(WHOLE, Tile<T, M - WHOLE, VECTORS, LANES>{});
 }

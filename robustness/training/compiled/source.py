@@ -20,6 +20,7 @@ _TYPES = {
     torch.float32: "float",
     torch.float64: "double",
     torch.bool: "bool",
+    torch.uint8: "unsigned char",
     torch.int64: "long long",
 }
 _HEADERS = ("prelude.h", "convolution.h")
