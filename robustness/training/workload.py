@@ -124,7 +124,7 @@ class Workload:
         """`method(tensors, examples)` in parts, for `evaluate`; compiled where the steps are.
 
         It must be a method of this workload, made of tensor operations, that gives each example a
-        row which depends on no other example.
+        row which depends on that example and `tensors` alone.
         """
         found = self._compiled_examples and self._compiled_examples(method, tensors, examples)
         if isinstance(found, Tensor):

@@ -7,31 +7,50 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten
 
 from robustness.training.compiled.kernel import Kernel
+from robustness.training.compiled.layers import SpelledOutInstanceNorm
 from robustness.training.recovery import explain, is_out_of_memory
 from robustness.training.replay import record
 from robustness.training.workload import OfExamples, Tensors
 
 # So many fill whole vectors, and stay in the cache from one layer to the next.
 _AT_ONCE = 64
-_CHECKED_CALLS = 3
+# Fewer than a batch, so that a row which depends on the other examples comes out differently.
+_COMPARED = 8
+# A function made anew for each call would be compiled without end.
+_MOST_KERNELS = 4
 
 
 class _Checked:
     """The kernel takes the batches as it would the trials of a pack."""
 
-    def __init__(self, function: OfExamples, tensors: Tensors, batches: Tensor) -> None:
-        leaves, structure = tree_flatten((batches[:1], tensors))
-        recording = record(lambda own, t: ([function(t, own[0])[None]], 0), leaves, structure)
+    def __init__(self, function: OfExamples, tensors: Tensors, examples: Tensor) -> None:
+        leaves, structure = tree_flatten((_batches(examples[:1]), tensors))
+        with SpelledOutInstanceNorm():
+            recording = record(lambda own, t: ([function(t, own[0])[None]], 0), leaves, structure)
         self._kernel = Kernel(recording.graph, leaves, 1)
-        self._function, self._unchecked = function, _CHECKED_CALLS
+        self._function, self._has_agreed = function, False
 
-    def __call__(self, tensors: Tensors, batches: Tensor) -> Tensor:
-        (found,) = self._kernel([[batches, *tensors.values()]])
-        if self._unchecked and (expected := self._function(tensors, batches[-1])).isfinite().all():
-            if not (found[-1] - expected).abs().max() <= 1e-3 * expected.abs().max():
-                raise ArithmeticError("other numbers than torch's; please report this")
-            self._unchecked -= 1
-        return found.flatten(0, 1)
+    def __call__(self, tensors: Tensors, examples: Tensor) -> Tensor | None:
+        """None where it differs from torch, as rounding alone can make an unstable trial do."""
+        (batches,) = self._kernel([[_batches(examples), *tensors.values()]])
+        found = batches.flatten(0, 1)[: len(examples)]
+        expected = self._function(tensors, examples[:_COMPARED]).double()
+        finite = expected.isfinite()
+        tolerance = 1e-3 * float(expected.where(finite, 0).abs().max())
+        if torch.allclose(found[:_COMPARED].double(), expected, 0, tolerance, equal_nan=True):
+            self._has_agreed |= bool(finite.all())
+            return found
+        if finite.all() and not self._has_agreed:
+            raise ArithmeticError(
+                "other numbers than torch's; unless an example's row depends on other examples, "
+                "please report this"
+            )
+        return None
+
+
+def _batches(examples: Tensor) -> Tensor:
+    filling = examples[:1].expand(-len(examples) % _AT_ONCE, *examples.shape[1:])
+    return torch.cat([examples, filling]).unflatten(0, (-1, _AT_ONCE))
 
 
 class CompiledExamples:
@@ -41,15 +60,20 @@ class CompiledExamples:
 
     def __call__(self, function: OfExamples, tensors: Tensors, examples: Tensor) -> Tensor | None:
         """None if torch must do it."""
+        inputs = examples, *tensors.values()
+        if not all(isinstance(one, Tensor) for one in inputs):
+            return None
+        if torch.is_grad_enabled() and any(one.requires_grad for one in inputs):
+            return None
         forms = [(name, tensor.shape, tensor.dtype) for name, tensor in tensors.items()]
         key = (function, examples.shape[1:], examples.dtype, *forms)
-        filling = examples[:1].expand(-len(examples) % _AT_ONCE, *examples.shape[1:])
-        batches = torch.cat([examples, filling]).unflatten(0, (-1, _AT_ONCE))
         try:
-            if key not in self._known:
-                self._known[key] = _Checked(function, tensors, batches)
-            checked = self._known[key]
-            return checked(tensors, batches)[: len(examples)] if checked else None
+            if key not in self._known and len(self._known) < _MOST_KERNELS:
+                # Recording runs the function, which must not use up the scoring's random numbers.
+                with torch.random.fork_rng(devices=[]):
+                    self._known[key] = _Checked(function, tensors, examples)
+            checked = self._known.get(key)
+            return checked(tensors, examples) if checked else None
         except Exception as error:
             if is_out_of_memory(error):
                 raise
