@@ -1,4 +1,4 @@
-# Is AdaFM tuning-free? The four claims, on small models. Four to six hours on two cores.
+# Is AdaFM tuning-free? The four claims, on small models. Three to four hours on two cores.
 # docs/findings.md has the results, and the rule by which the window was set.
 name: adafm-claim
 seeds: 5
