@@ -94,7 +94,8 @@ def other_readings(claim: Claim) -> str:
     readings = defaultdict(list)
     for reading, outcome in claim.variants.items():
         if outcome.figures:
-            readings[outcome.verdict].append(reading)
+            scope = f" ({outcome.scope})" if outcome.scope else ""
+            readings[outcome.verdict].append(reading + scope)
     return " ".join(f"{verdict.capitalize()} {listing(its)}." for verdict, its in readings.items())
 
 

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 
 from robustness.analysis import sources
+from robustness.analysis.claims import Claim
 from robustness.analysis.findings import find
+from robustness.analysis.intervals import Estimate
 from robustness.analysis.question import Question
+from robustness.analysis.verdicts import WINDOW_ONLY, Figure, Outcome
 from robustness.cli.app import main
 from robustness.report import analyze, answers, tables
 from robustness.store import Result
@@ -100,3 +103,14 @@ def test_an_imported_optimizer_may_lack_another_ones_hyperparameter(imported, tm
     summary = analyze(store, tmp_path / "report").summary
     assert summary["good_share"].tolist() == pytest.approx([1 / 3, 1 / 3])
     assert summary["rank"].notna().all()
+
+
+def test_another_reading_that_holds_in_this_window_only_says_so():
+    def refuted(scope):
+        return Outcome([Figure("Its lead", Estimate(-9, -10, -8), "above 5", "refuted", "", scope)])
+
+    readings = {"at threshold 0.8": refuted(WINDOW_ONLY), "at threshold 0.95": refuted("")}
+    claim = Claim("wider", "task", "adafm", "adafm is more robust", refuted(""), readings)
+    assert answers.other_readings(claim) == (
+        "Refuted at threshold 0.8 (within this window only) and at threshold 0.95."
+    )
