@@ -7,7 +7,7 @@ import numpy as np
 from robustness.analysis import summary
 from robustness.analysis.claims import Claim
 from robustness.analysis.findings import Findings
-from robustness.analysis.verdicts import NO_GAIN
+from robustness.analysis.verdicts import NO_GAIN, Outcome
 from robustness.analysis.wording import (
     describe_cell,
     describe_window,
@@ -90,12 +90,15 @@ def yardstick(findings: Findings, task: str) -> str:
     return " ".join(parts)
 
 
+def scoped(text: str, outcome: Outcome) -> str:
+    return f"{text} ({outcome.scope})" if outcome.scope else text
+
+
 def other_readings(claim: Claim) -> str:
     readings = defaultdict(list)
     for reading, outcome in claim.variants.items():
         if outcome.figures:
-            scope = f" ({outcome.scope})" if outcome.scope else ""
-            readings[outcome.verdict].append(reading + scope)
+            readings[outcome.verdict].append(scoped(reading, outcome))
     return " ".join(f"{verdict.capitalize()} {listing(its)}." for verdict, its in readings.items())
 
 

@@ -64,8 +64,7 @@ def print_findings(findings: Findings, console: Console) -> None:
     for claim in findings.claims:
         outcome = claim.outcome
         where = "" if claim.task is None else f"{claim.task}, "
-        scope = f" ({outcome.scope})" if outcome.scope else ""
-        verdict = _text(outcome.verdict + scope, _COLOURS[outcome.verdict])
+        verdict = _text(answers.scoped(outcome.verdict, outcome), _COLOURS[outcome.verdict])
         console.print(_text(f"{where}{claim.id}: {claim.statement}: ") + verdict)
         reason = _text(f"{outcome.reason} {answers.other_readings(claim)}".strip(), "dim")
         for line in reason.wrap(console, console.width - 2):
