@@ -15,7 +15,7 @@ import torch
 from robustness.optimizers.adafm import AdaFM
 from robustness.training.sizing import choose_size, step_seconds
 from robustness.training.steps import choice
-from robustness.training.steps.contract import Outcome, Step
+from robustness.training.steps.contract import Step, StepOutput
 from robustness.training.steps.recorded import record
 
 WAYS = ("compiled", "recorded", "torch.compile")
@@ -31,7 +31,7 @@ class InductorStep(Step):
 
     def __call__(self, own, steps):
         *carried, finite = self.compiled(*own, *steps[0])
-        return Outcome(carried, finite[None], self.evaluations)
+        return StepOutput(carried, finite[None], self.evaluations)
 
 
 @torch.no_grad()

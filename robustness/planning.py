@@ -17,7 +17,7 @@ from robustness.training.sizing import Wanted, choose_sizes, measure
 from robustness.training.steps.choice import StepRequest
 
 
-class Estimate(NamedTuple):
+class CostEstimate(NamedTuple):
     task: str
     optimizer: str
     device: str
@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
     """A pack's tensors and the task's data, without Python and its libraries."""
 
 
-def estimates(loaded: LoadedStudy, trials: Mapping[tuple[str, str], int]) -> Iterator[Estimate]:
+def estimates(loaded: LoadedStudy, trials: Mapping[tuple[str, str], int]) -> Iterator[CostEstimate]:
     """For so many trials of each task and optimizer."""
     study, tasks = load_tasks(loaded)
     resources = loaded.resources
@@ -60,7 +60,7 @@ def estimates(loaded: LoadedStudy, trials: Mapping[tuple[str, str], int]) -> Ite
                 cost = measure(trainer, kind, cell, even)
                 for pair in (pair for pair in pairs if pair[1] == name):
                     hours = cost.trial_seconds * trials[pair] / 3600
-                    yield Estimate(*pair, trainer.device_name, even, hours, cost.pack_bytes)
+                    yield CostEstimate(*pair, trainer.device_name, even, hours, cost.pack_bytes)
         except Exception as error:
             raise RunError(f"tasks.{label} could not be timed: {explain(error)}") from error
         finally:
@@ -76,3 +76,7 @@ def _typical_cell(study: Study, task: str, optimizer: str) -> Params:
         name: (int(axis.low) if axis.whole else axis.low) if isinstance(axis, Span) else axis[0]
         for name, axis in space.items()
     }
+
+
+# As the first release named it.
+Estimate = CostEstimate

@@ -21,14 +21,14 @@ from robustness.store.publishing import record
 from robustness.store.repair import mending
 from robustness.store.resuming import check_writable, open_for_run
 from robustness.store.store import FINISHED
-from robustness.store.tally import TALLY_COLUMNS, Tally
+from robustness.store.tally import TALLY_COLUMNS, StudyProgress
 from robustness.store.turns import turn_at
 from robustness.study.confirmation import seed_limit
 from robustness.study.file import Resources
 from robustness.study.origins import Origin
 from robustness.study.reading import StudySource
 from robustness.sweep import cluster
-from robustness.sweep.agenda import Agenda, Work
+from robustness.sweep.agenda import PendingTrials, Work
 from robustness.sweep.display import Display
 from robustness.sweep.signals import interrupts
 
@@ -40,7 +40,7 @@ class Run:
     """How a run ended, as its store has it."""
 
     store: Store
-    tally: Tally
+    tally: StudyProgress
     report: Any = None
     """What `analyze` returned, if a report was made."""
     unconfirmed: int = 0
@@ -117,14 +117,14 @@ def train(
             )
             study = loaded.as_stored(study, store.study)
             record(store)
-            agenda, fresh = Agenda(study, store), None
+            agenda, fresh = PendingTrials(study, store), None
             with _Sweeps(store, loaded, tasks, address, display) as sweeps:
                 if agenda.first:
                     sweeps.train(agenda)
                 if max_seeds is not None:
-                    from robustness.sweep.confirming import FreshAgenda
+                    from robustness.sweep.confirming import PendingFreshTrials
 
-                    fresh = FreshAgenda(agenda.study, store, max_seeds, display.say)
+                    fresh = PendingFreshTrials(agenda.study, store, max_seeds, display.say)
                     while fresh.begin():
                         sweeps.train(fresh)
             with turn_at(store.folder):
@@ -139,7 +139,9 @@ def train(
                 f"the run could not go on: {error}. What was stored is safe; "
                 "run the same command again once that is mended"
             ) from error
-    return Run(store, Tally.of(agenda.study, trials), unconfirmed=len(fresh.failed) if fresh else 0)
+    return Run(
+        store, StudyProgress.of(agenda.study, trials), unconfirmed=len(fresh.failed) if fresh else 0
+    )
 
 
 class _Sweeps(ExitStack):

@@ -21,6 +21,7 @@ _RENAMED = {
     "AnalysisOptions": "Question",
     "ScoreReader": "Scoring",
     "SearchProgress": "Progress",
+    "TaskGrids": "Layout",
 }
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from robustness.analysis import measures
 from robustness.analysis.claims.beats import beats
-from robustness.analysis.claims.evidence import Outcome
+from robustness.analysis.claims.evidence import ClaimEvidence
 from robustness.analysis.claims.tolerates_more import tolerates_more
 from robustness.analysis.claims.wider import wider
 from robustness.analysis.intervals import UNKNOWN, Estimate
@@ -90,13 +90,13 @@ def along_an_axis(levels: Levels, newcomer: str, other: str, good: float) -> dic
     return lead.columns(f"tolerance_{name}") | _test(f"tolerates_{name}", outcome, "more", "less")
 
 
-def _test(name: str, outcome: Outcome, supported: str, refuted: str) -> dict[str, Any]:
+def _test(name: str, outcome: ClaimEvidence, supported: str, refuted: str) -> dict[str, Any]:
     """Its columns, as if it were the only test."""
     word, p = _reading(outcome, supported, refuted), outcome.p
     return {name: word, f"{name}_p": p, f"{name}_p_holm": p, f"{name}_adjusted": word}
 
 
-def _reading(outcome: Outcome, supported: str, refuted: str) -> str:
+def _reading(outcome: ClaimEvidence, supported: str, refuted: str) -> str:
     if not outcome.evidence:
         return ""
     word = {"supported": supported, "refuted": refuted}.get(outcome.verdict, UNCLEAR)

@@ -101,7 +101,7 @@ def import_(
     A NaN or infinite score is a diverged trial, and an empty one is missing.
     """
     from robustness.exchange.importing import import_sweep
-    from robustness.exchange.request import Request
+    from robustness.exchange.request import ImportOptions
     from robustness.exchange.sheet import listing
 
     if maximize and minimize:
@@ -109,7 +109,7 @@ def import_(
     columns = {"score": score, "state": state, "task": task, "optimizer": optimizer, "seed": seed}
     columns |= {"gamma": gamma, "lambda": lambda_, "beta": beta, "initial_score": initial_score}
     columns |= {"vary": vary}
-    request = Request(
+    request = ImportOptions(
         columns={role: name for role, name in columns.items() if name is not None},
         params=param or (),
         ignore=ignore or (),

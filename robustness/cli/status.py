@@ -7,7 +7,7 @@ from typer import Argument
 from robustness.cli.shared import print_table
 
 if TYPE_CHECKING:
-    from robustness.store.tally import Tally
+    from robustness.store.tally import StudyProgress
 
 _FAILURES_SHOWN = 20
 # Enough to tell a million trials apart, but for a chance of one in 10^8.
@@ -18,10 +18,10 @@ _REPLAY = "To look into a trial: robustness replay STUDY --out DIR --trial ID --
 def status(store: Annotated[str, Argument(metavar="DIR", help="A store.")]) -> None:
     """Trials done, diverged, failed and left, with their causes and the time left."""
     from robustness.store import Store
-    from robustness.store.tally import TALLY_COLUMNS, Tally, duration
+    from robustness.store.tally import TALLY_COLUMNS, StudyProgress, duration
 
     opened = Store.open(store)
-    tally = Tally.of(opened.study, opened.trials(TALLY_COLUMNS))
+    tally = StudyProgress.of(opened.study, opened.trials(TALLY_COLUMNS))
     print_table(
         ["task", "optimizer", "ok", "diverged", "failed", "left"],
         [(*pair, c.ok, c.diverged, c.failed, c.left) for pair, c in tally.pairs.items()],
@@ -58,7 +58,7 @@ def repair(store: Annotated[str, Argument(metavar="DIR", help="A store.")]) -> N
     print("\n".join(repair_at(store)) or "Nothing to mend")
 
 
-def print_totals(tally: "Tally") -> None:
+def print_totals(tally: "StudyProgress") -> None:
     total = tally.total()
     print(
         f"{total.finished:,} trials done ({total.diverged:,} of them diverged), "

@@ -43,7 +43,7 @@ def _new_fault(made: Any, from_finite: bool) -> str | None:
     return "an infinity" if from_finite and not _is_finite(made) else None
 
 
-class _Watch(TorchFunctionMode):
+class _NonFiniteDetector(TorchFunctionMode):
     """Raises at the first call of torch, or derivative of one, that leaves the finite numbers."""
 
     def __init__(self, outermost: FrameType | None, in_losses: bool) -> None:
@@ -69,7 +69,11 @@ class _Watch(TorchFunctionMode):
         stack = [*traceback.walk_stack(inspect.currentframe())]
         frames = [frame for frame, _ in stack]
         inner = stack[: frames.index(self._outermost) + 1] if self._outermost in frames else stack
-        return [entry for entry in reversed(inner) if entry[0].f_code.co_name not in vars(_Watch)]
+        return [
+            entry
+            for entry in reversed(inner)
+            if entry[0].f_code.co_name not in vars(_NonFiniteDetector)
+        ]
 
     def _hook(self, nodes: list[Node | None], name: str) -> None:
         """The backward pass runs no line of the user's, so it is blamed on the forward one."""
@@ -93,7 +97,7 @@ def first_fault(repeat: Callable[[], object], in_losses: bool) -> tuple[str, Sta
     A loss may overflow and do no harm, so it is watched only if its gradient is known to have.
     """
     try:
-        with torch.no_grad(), _Watch(inspect.currentframe(), in_losses):
+        with torch.no_grad(), _NonFiniteDetector(inspect.currentframe(), in_losses):
             repeat()
     except _NotFinite as found:
         line = users_line(traceback.StackSummary.extract(iter(found.stack)))

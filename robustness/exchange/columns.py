@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from robustness.errors import InputError
-from robustness.exchange.request import RATES, ROLES, Request, flag
+from robustness.exchange.request import RATES, ROLES, ImportOptions, flag
 from robustness.exchange.sheet import Sheet, listing
 from robustness.exchange.states import meanings
 
@@ -19,7 +19,7 @@ class Columns:
     """The other columns that are not the same in every row."""
 
 
-def choose_columns(sheet: Sheet, request: Request) -> Columns:
+def choose_columns(sheet: Sheet, request: ImportOptions) -> Columns:
     roles = {role: sheet.require(name, flag(role)) for role, name in request.columns.items()}
     spelled = {sheet.require(name, "--param"): name for name in request.params}
     params = list(spelled)

@@ -8,14 +8,14 @@ from typing import TextIO
 import pyarrow as pa
 
 from robustness.errors import InputError
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.sheet import Sheet, batches, check_size, is_within, loose, text_column
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 100
 
 
-def read_delimited(file: TextIO, source: str, name: str, request: Request) -> Sheet:
+def read_delimited(file: TextIO, source: str, name: str, request: ImportOptions) -> Sheet:
     # The default of 128 KiB is less than a W&B summary that holds histograms.
     csv.field_size_limit(2**24)
     top = list(islice(file, _TITLE_LINES))
@@ -36,7 +36,7 @@ def read_delimited(file: TextIO, source: str, name: str, request: Request) -> Sh
     return sheet
 
 
-def _find_header(top: list[str], request: Request, source: str) -> tuple[int, str]:
+def _find_header(top: list[str], request: ImportOptions, source: str) -> tuple[int, str]:
     """The first line and delimiter that give all the named columns, or else the likeliest."""
     asked = "\t" if request.delimiter in ("tab", r"\t") else request.delimiter
     if asked is not None and (len(asked) != 1 or asked in '" \r\n'):

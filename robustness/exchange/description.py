@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from robustness.errors import InputError
 from robustness.exchange.columns import Columns
 from robustness.exchange.defaults import read_defaults
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.rows import Row
 from robustness.exchange.sheet import Sheet
 from robustness.study.levels import spelled
@@ -17,7 +17,11 @@ _FLAGS = {"max": "--maximize", "min": "--minimize"}
 
 
 def describe(
-    sheet: Sheet, columns: Columns, rows: list[Row], levels: dict[str, Level], request: Request
+    sheet: Sheet,
+    columns: Columns,
+    rows: list[Row],
+    levels: dict[str, Level],
+    request: ImportOptions,
 ) -> Study:
     by_task: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
@@ -59,7 +63,7 @@ def describe(
     )
 
 
-def _score(sheet: Sheet, columns: Columns, task: str, request: Request) -> tuple[str, Metric]:
+def _score(sheet: Sheet, columns: Columns, task: str, request: ImportOptions) -> tuple[str, Metric]:
     column = columns.roles["score"]
     name, metric = column, Metric(label=column, direction=sheet.directions.get(column))
     if column == sheet.roles.get("score") and sheet.scores:

@@ -10,7 +10,7 @@ from robustness.exchange.levels import into_levels
 from robustness.exchange.mlflow import drop_parents
 from robustness.exchange.proposals import Proposal, proposals
 from robustness.exchange.repeats import settle_repeats
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.rows import Row, read_rows
 from robustness.exchange.sheet import batches
 from robustness.exchange.sources import read_sheet
@@ -28,7 +28,7 @@ class Imported:
     """Each choice that was made for the user, and all that was not taken as a result."""
 
 
-def import_sweep(source: str, out: Location, request: Request) -> Imported:
+def import_sweep(source: str, out: Location, request: ImportOptions) -> Imported:
     """Nothing is written until all of `source` has been read and found good."""
     sheet = read_sheet(source, request)
     open_dictionaries(sheet, [*request.named, *request.ignore])

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from robustness.errors import InputError
 from robustness.exchange.numbers import Notation
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.rows import Row
 from robustness.exchange.sheet import Sheet, listing
 from robustness.study.levels import MAX_LEVELS, level_label, spelled
@@ -15,7 +15,7 @@ Value = float | str
 
 
 def into_levels(
-    sheet: Sheet, rows: list[Row], request: Request
+    sheet: Sheet, rows: list[Row], request: ImportOptions
 ) -> tuple[list[Row], dict[str, Level]]:
     """The rows, each under the label of its level; and those levels but the bases."""
     if (axis := request.columns.get("vary")) is None:

@@ -9,7 +9,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from robustness.errors import InputError, unknown
 from robustness.exchange.optuna_storage import OURS, opened, shown
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.sheet import Sheet, check_size, listing, records_table
 from robustness.study.resolved import Level, Metric
 
@@ -23,7 +23,7 @@ _MARKS = {
 }
 
 
-def read_optuna(location: str, request: Request) -> Sheet:
+def read_optuna(location: str, request: ImportOptions) -> Sheet:
     """A row for each trial: its study, number, state, values, params and user attributes."""
     source = shown(location)
     with opened(location, create=False) as storage:
@@ -46,7 +46,7 @@ def read_optuna(location: str, request: Request) -> Sheet:
         return _foreign(source, studies, request)
 
 
-def _foreign(source: str, studies: list[optuna.Study], request: Request) -> Sheet:
+def _foreign(source: str, studies: list[optuna.Study], request: ImportOptions) -> Sheet:
     objectives = _objectives(studies[0])
     for study in studies[1:]:
         if _objectives(study) != objectives:

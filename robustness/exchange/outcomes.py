@@ -6,13 +6,13 @@ from typing import NamedTuple
 from robustness.errors import InputError
 from robustness.exchange.columns import Columns
 from robustness.exchange.numbers import Notation
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.sheet import BadValueError, Sheet
 from robustness.exchange.states import EMPTY, meanings
 from robustness.study.resolved import Status
 
 
-class Outcome(NamedTuple):
+class ImportedResult(NamedTuple):
     status: Status
     score: float | None = None
     error: str | None = None
@@ -21,13 +21,13 @@ class Outcome(NamedTuple):
 _INFINITE = 1.797e308
 """MLflow's database holds an infinite score as the largest float."""
 
-_DIVERGED = Outcome("diverged")
-_NO_SCORE = Outcome("failed", error="the score is empty in the imported sweep")
+_DIVERGED = ImportedResult("diverged")
+_NO_SCORE = ImportedResult("failed", error="the score is empty in the imported sweep")
 
 
 def read_outcomes(
-    sheet: Sheet, columns: Columns, notation: Notation, request: Request
-) -> list[Outcome]:
+    sheet: Sheet, columns: Columns, notation: Notation, request: ImportOptions
+) -> list[ImportedResult]:
     meaning = meanings(request.treat)
 
     def state(text: str) -> tuple[str, str]:
@@ -52,11 +52,11 @@ def read_outcomes(
         elif kind == "missing":
             unfinished[word] += 1
             reason = f": {sheet.errors[row]}" if row in sheet.errors else ""
-            outcomes.append(Outcome("failed", error=f"imported in state {word}{reason}"))
+            outcomes.append(ImportedResult("failed", error=f"imported in state {word}{reason}"))
         elif score is None:
             outcomes.append(_DIVERGED if meaning[EMPTY] == "diverged" else _NO_SCORE)
         else:
-            outcomes.append(Outcome("ok", score))
+            outcomes.append(ImportedResult("ok", score))
 
     if empty := outcomes.count(_NO_SCORE):
         sheet.notes.append(
@@ -81,7 +81,7 @@ def read_outcomes(
     return outcomes
 
 
-def _note_lengths(sheet: Sheet, columns: Columns, outcomes: list[Outcome]) -> None:
+def _note_lengths(sheet: Sheet, columns: Columns, outcomes: list[ImportedResult]) -> None:
     """W&B's export recipe has no state, and a crashed run's summary keeps its last score."""
     if "state" in columns.roles or "summary/_step" not in columns.unused:
         return
@@ -92,3 +92,7 @@ def _note_lengths(sheet: Sheet, columns: Columns, outcomes: list[Outcome]) -> No
             f"The scored runs ended at steps {min(steps):.0f} to {max(steps):.0f}, and no column "
             "says which of them finished; export run.state too, in a column named state."
         )
+
+
+# As the first release named it.
+Outcome = ImportedResult

@@ -19,7 +19,7 @@ def flag(role: str) -> str:
 
 
 @dataclass(frozen=True)
-class Request:
+class ImportOptions:
     """The options of `robustness import`."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -46,3 +46,7 @@ class Request:
     def named(self) -> list[str]:
         """Every column that the source must have."""
         return [*self.columns.values(), *self.params]
+
+
+# As the first release named it.
+Request = ImportOptions

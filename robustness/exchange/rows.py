@@ -10,8 +10,8 @@ from robustness.exchange.columns import Columns
 from robustness.exchange.float32 import originals
 from robustness.exchange.mlflow import is_mlflow
 from robustness.exchange.numbers import Notation, choose_notations, is_absent
-from robustness.exchange.outcomes import Outcome, read_outcomes
-from robustness.exchange.request import RATES, Request
+from robustness.exchange.outcomes import ImportedResult, read_outcomes
+from robustness.exchange.request import RATES, ImportOptions
 from robustness.exchange.sheet import Sheet, listing
 
 Setting = float | str | None
@@ -29,13 +29,13 @@ class Row(NamedTuple):
     cell: Cell
     """A value, or None, for each of `Columns.params`."""
     seed: int
-    outcome: Outcome
+    outcome: ImportedResult
     initial_score: float | None
     level: Setting
     """Its value in the column of `--vary`."""
 
 
-def read_rows(sheet: Sheet, columns: Columns, request: Request) -> list[Row]:
+def read_rows(sheet: Sheet, columns: Columns, request: ImportOptions) -> list[Row]:
     roles = columns.roles
     numeric = [roles[role] for role in ("score", "initial_score", "vary") if role in roles]
     notations = choose_notations(sheet, [*numeric, *columns.params.values()], request.decimal)

@@ -7,7 +7,7 @@ from robustness.errors import InputError
 from robustness.exchange.delimited import read_delimited
 from robustness.exchange.json_lines import read_json_lines
 from robustness.exchange.parquet import read_parquet
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.exchange.sheet import Sheet, check_size
 from robustness.exchange.tune import is_tune_folder, read_tune
 from robustness.study.resolved import CONFIRM
@@ -16,7 +16,7 @@ _OPTUNA = {".db", ".sqlite", ".sqlite3", ".log", ".journal"}
 _UNREAD = {".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".gz", ".zip"}
 
 
-def read_sheet(source: str, request: Request) -> Sheet:
+def read_sheet(source: str, request: ImportOptions) -> Sheet:
     path = Path(source).expanduser()
     if ":" in source.rpartition("@")[0] and "://" not in source and not path.exists():
         # It is not quoted, since it looks like user:password@host.
@@ -59,7 +59,7 @@ def _read_folder(path: Path) -> Sheet:
     )
 
 
-def _read_file(path: Path, request: Request) -> Sheet:
+def _read_file(path: Path, request: ImportOptions) -> Sheet:
     suffix = path.suffix.lower()
     check_size(str(path), size=path.stat().st_size)
     if suffix in _UNREAD:

@@ -17,7 +17,7 @@ from robustness.study.resolved import Metric, Params
 from robustness.training.functional_pack import FunctionalPack
 from robustness.training.modules.contract import Minimization
 from robustness.training.recovery import explain
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.traceability import says_traceable
 from robustness.training.trainer import Trainer
 
@@ -142,7 +142,7 @@ def _check_steps(finding: Finding, trainer: Trainer, optimizer: type, cell: Para
     boxed: Any = copy.copy(trainer.workload)
     boxed.project = lambda y: torch.minimum(torch.maximum(y, start - 1e-9), start + 1e-9)
     pack.game = pack.game._replace(workload=boxed)
-    before = Snapshot(pack.optimizer if isinstance(pack, FunctionalPack) else None)
+    before = PluginState(pack.optimizer if isinstance(pack, FunctionalPack) else None)
     has_left = [((pack.y[0] - start).abs() > 2e-9).any() for _ in trainer.steps(pack, 0)]
     finding.feasible = not any(has_left)
     if not finding.feasible:

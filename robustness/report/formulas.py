@@ -24,7 +24,7 @@ def html(mathtext: str) -> str:
     def script(kind: str, text: str) -> str:
         return f"<sub>{text}</sub>" if kind == "_" else f"<sup>{text}</sup>"
 
-    return _Reader(mathtext, escape, script).group()
+    return _MathtextParser(mathtext, escape, script).group()
 
 
 def plain(mathtext: str) -> str:
@@ -33,14 +33,14 @@ def plain(mathtext: str) -> str:
             return text.translate(_SCRIPTS[kind])
         return kind + _bracketed(text)
 
-    return _Reader(mathtext, str, script).group()
+    return _MathtextParser(mathtext, str, script).group()
 
 
 def _bracketed(text: str) -> str:
     return text if text.isalnum() else f"({text})"
 
 
-class _Reader:
+class _MathtextParser:
     def __init__(self, mathtext: str, words: Callable[[str], str], script: _Script) -> None:
         self._tokens, self._words, self._script = iter(_TOKEN.findall(mathtext)), words, script
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from robustness.analysis.claims.evidence import Evidence, Outcome
+from robustness.analysis.claims.evidence import ClaimEvidence, Evidence
 from robustness.analysis.claims.fresh import EQUIVALENCE, Confirmed
 from robustness.analysis.intervals.adjustment import ALPHA, highest_chance
 from robustness.analysis.wording import counted, interval, listing, number
 
 
-def sentences(outcome: Outcome) -> Iterator[str]:
+def sentences(outcome: ClaimEvidence) -> Iterator[str]:
     """Without their full stops."""
     confirmed = [one.fresh for one in outcome.evidence if one.fresh]
     for fresh in confirmed:

@@ -15,7 +15,7 @@ def text(words: str, style: str = "") -> Text:
     return Text.assemble(("".join(char if char.isprintable() else " " for char in words), style))
 
 
-class Block(NamedTuple):
+class ScreenSection(NamedTuple):
     forms: list[list[Entry]]
     """The same entries in several forms, the fullest first."""
     noun: str = "sentence"
@@ -37,7 +37,7 @@ class Block(NamedTuple):
         return min(sum(map(len, form)) for form in self.forms)
 
 
-def fitted(blocks: list[Block], room: int) -> list[Text]:
+def fitted(blocks: list[ScreenSection], room: int) -> list[Text]:
     """With a blank line between two. The first block is served first, and the rest share alike."""
     blocks = [block for block in blocks if block.least]
     spare = room - (2 * len(blocks) - 1)

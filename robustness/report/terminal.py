@@ -16,7 +16,7 @@ from robustness.report import answers, gist, searches, standings, tables, tolera
 from robustness.report.cautions import warnings_of
 from robustness.report.claim_rows import VERDICTS, ClaimRow, claim_rows
 from robustness.report.names import Names
-from robustness.report.screen import Block, Entry, fitted, text
+from robustness.report.screen import Entry, ScreenSection, fitted, text
 
 LINES = 40
 _COLOURS = {"supported": "bold blue", "refuted": "bold red", "equivalent": "bold green"}
@@ -29,7 +29,9 @@ def print_findings(
     """In at most `LINES` lines, the last of which say where the rest is."""
     words = _Words(findings, names or Names(), console)
     blocks = [
-        Block([[words.wrapped(text(one, "bold")) for one in gist.sentences(findings, words.call)]]),
+        ScreenSection(
+            [[words.wrapped(text(one, "bold")) for one in gist.sentences(findings, words.call)]]
+        ),
         words.newcomers(),
         words.claims(),
         words.ranking(),
@@ -77,12 +79,12 @@ class _Words:
             lines[most - 1 :] = [last + " …"]
         return lines
 
-    def newcomers(self) -> Block:
+    def newcomers(self) -> ScreenSection:
         findings = self._findings
         pairs = list(product(self._tasks, findings.comparisons.options.newcomers))
         places = [self.wrapped(text(standings.place(findings, *one, self.call))) for one in pairs]
         whole = [[*place, *self._against(*one)] for place, one in zip(places, pairs, strict=True)]
-        return Block([whole, places, [self._rank(*one) for one in pairs]], "place")
+        return ScreenSection([whole, places, [self._rank(*one) for one in pairs]], "place")
 
     def _rank(self, task: str, newcomer: str) -> Entry:
         rows = self._findings.rows(task).dropna(subset="rank")
@@ -103,11 +105,11 @@ class _Words:
         ]
         return self.wrapped(text(f"Against {'; '.join(each)}.")) if each else []
 
-    def claims(self) -> Block:
+    def claims(self) -> ScreenSection:
         if not (rows := claim_rows(self._findings, self.call)):
-            return Block([[self.wrapped(text(verdicts.tests_made(self._findings)))]])
+            return ScreenSection([[self.wrapped(text(verdicts.tests_made(self._findings)))]])
         forms = [[self.wrapped(self._claim(row, named)) for row in rows] for named in (True, False)]
-        return Block(forms, "claim")
+        return ScreenSection(forms, "claim")
 
     def _claim(self, row: ClaimRow, named: bool) -> Text:
         groups: dict[tuple[str, str], list[str]] = {}
@@ -123,11 +125,11 @@ class _Words:
             parts.append(text(headline, _COLOURS.get(verdict, "")) + text(where))
         return text(f"{row.statement}: ") + Text("; ").join(parts) + "."
 
-    def ranking(self) -> Block:
+    def ranking(self) -> ScreenSection:
         forms = [self._listed, self._first]
         if self._findings.summary["task"].isin(self._tasks).sum() < LINES:
             forms = [self._whole, self._tabled, *forms]
-        return Block([[form(task) for task in self._tasks] for form in forms], "task")
+        return ScreenSection([[form(task) for task in self._tasks] for form in forms], "task")
 
     def _title(self, task: str) -> Text:
         return text(self.call(task) + self._findings.title(task).removeprefix(task), "bold")
@@ -192,7 +194,7 @@ class _Words:
             + text(f" ({'; '.join(doubts)})" if doubts else "", "dim")
         )
 
-    def axes(self) -> Block:
+    def axes(self) -> ScreenSection:
         def entry(levels: Levels, brief: bool) -> Entry:
             base = levels.axis.base
             title = text(f"{self.call(base)}{tolerance.title(levels).removeprefix(base)}. ", "bold")
@@ -200,17 +202,21 @@ class _Words:
             return self.wrapped(title + text(answer))
 
         axes = self._findings.comparisons.axes
-        return Block([[entry(one, brief) for one in axes] for brief in (False, True)], "tolerance")
+        return ScreenSection(
+            [[entry(one, brief) for one in axes] for brief in (False, True)], "tolerance"
+        )
 
-    def searches(self) -> Block:
+    def searches(self) -> ScreenSection:
         entries = [
             self.wrapped(text(f"{self.call(task)}: {searches.sentence(one, self.call)}"))
             for task in self._tasks
             for one in self._findings.searches[task]
         ]
-        return Block([entries], "search result")
+        return ScreenSection([entries], "search result")
 
-    def warnings(self) -> Block:
+    def warnings(self) -> ScreenSection:
         found = warnings_of(self._findings, self.call)
         marked = [Text.assemble(("warning: ", "yellow"), text(one)) for one in found]
-        return Block([[self.wrapped(one, most) for one in marked] for most in (None, 2)], "warning")
+        return ScreenSection(
+            [[self.wrapped(one, most) for one in marked] for most in (None, 2)], "warning"
+        )

@@ -7,7 +7,7 @@ from robustness.analysis.findings import Findings
 from robustness.report import next_steps
 
 
-class Step(NamedTuple):
+class ToDoItem(NamedTuple):
     claims: list[Claim]
     advice: str
     command: str | None
@@ -29,7 +29,7 @@ class ToDo:
         self.steps = [_step([claim for claim, _ in group], group[-1][1]) for group in steps]
         """The cheapest first, and last those for which more trials are no remedy."""
 
-    def of(self, claim: Claim) -> Step | None:
+    def of(self, claim: Claim) -> ToDoItem | None:
         return next((_step([one], record) for one, record in self._own if one is claim), None)
 
 
@@ -37,6 +37,6 @@ def _price(record: dict[str, Any]) -> tuple[bool, float, int]:
     return not record["remedy"], record["core_hours_likely"] or 0, record["trials_likely"] or 0
 
 
-def _step(claims: list[Claim], record: dict[str, Any]) -> Step:
+def _step(claims: list[Claim], record: dict[str, Any]) -> ToDoItem:
     cost = next_steps.cost(record) if record["remedy"] else ""
-    return Step(claims, record["advice"], record["command"], cost)
+    return ToDoItem(claims, record["advice"], record["command"], cost)

@@ -13,9 +13,9 @@ from robustness.analysis.claims.evidence import (
     AtEqualGradients,
     AtThreshold,
     Claim,
+    ClaimEvidence,
     Evidence,
     OnFrechetDistance,
-    Outcome,
     Reading,
 )
 from robustness.analysis.claims.holds import LevelQuality
@@ -99,7 +99,7 @@ def _finding(evidence: Evidence) -> str:
     return f"{name} is {interval(*evidence.estimate)}{fresh}, and must be {_needs(evidence)}"
 
 
-def _caveats(outcome: Outcome) -> Iterator[str]:
+def _caveats(outcome: ClaimEvidence) -> Iterator[str]:
     """Where an interval alone would mislead."""
     decided = [one for one in outcome.evidence if one.verdict != "inconclusive"]
     for one in decided:
@@ -135,7 +135,7 @@ def _at_levels(levels: list[LevelQuality]) -> list[str]:
     return [*parts, f"Of {counted(len(levels), 'level')}, that is {listing(tally)}"]
 
 
-def reason(outcome: Outcome) -> str:
+def reason(outcome: ClaimEvidence) -> str:
     weightiest = [one.blocked_by[0] for one in outcome.evidence if one.blocked_by]
     levels = [one for one in outcome.evidence if isinstance(one, LevelQuality)]
     parts = _at_levels(levels) if levels else [*map(_finding, outcome.evidence)]
@@ -147,11 +147,11 @@ def reason(outcome: Outcome) -> str:
     return f"After {number(outcome.gradients, 6)} gradients: {text}"
 
 
-def scope(outcome: Outcome) -> str:
+def scope(outcome: ClaimEvidence) -> str:
     return f"within this {outcome.scope} only" if outcome.scope else ""
 
 
-def scoped(text: str, outcome: Outcome) -> str:
+def scoped(text: str, outcome: ClaimEvidence) -> str:
     return f"{text} ({scope(outcome)})" if outcome.scope else text
 
 
@@ -238,7 +238,7 @@ def record(findings: Findings, claim: Claim) -> dict[str, Any]:
     }
 
 
-def _outcome_record(outcome: Outcome) -> dict[str, Any]:
+def _outcome_record(outcome: ClaimEvidence) -> dict[str, Any]:
     figures = [
         {"name": _name(one), "needs": _needs(one), "verdict": one.verdict, "p": one.p}
         | {key: _finite(value) for key, value in one.estimate._asdict().items()}

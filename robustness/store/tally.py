@@ -14,7 +14,7 @@ from robustness.study.resolved import CONFIRM, Study
 Pair = tuple[str, str]
 
 
-class Outcome(NamedTuple):
+class TrialSummary(NamedTuple):
     task: str
     optimizer: str
     status: str
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     trial_id: str | None = None
 
 
-TALLY_COLUMNS = list(dict.fromkeys([*PLAN_COLUMNS, "sampler", *Outcome._fields]))
+TALLY_COLUMNS = list(dict.fromkeys([*PLAN_COLUMNS, "sampler", *TrialSummary._fields]))
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Counts:
 
 
 @dataclass
-class Tally:
+class StudyProgress:
     pairs: defaultdict[Pair, Counts] = field(default_factory=lambda: defaultdict(Counts))
     failures: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """How often each (task, optimizer, error) happened, on fresh seeds too."""
@@ -59,38 +59,38 @@ class Tally:
     """The trials that confirm claims, which are not in `pairs`."""
 
     @classmethod
-    def of(cls, study: Study, trials: pa.Table) -> "Tally":
+    def of(cls, study: Study, trials: pa.Table) -> "StudyProgress":
         """A store with no plan, such as an import, counts all its rows."""
         tally = cls()
         sizes = study.sizes()
         tally.plan(sizes)
         is_fresh = pc.equal(trials["sampler"], CONFIRM).fill_null(False).to_numpy()
-        rows = trials.select(Outcome._fields)
+        rows = trials.select(TrialSummary._fields)
         fresh, rows = (
             rows.filter(is_fresh),
             rows.filter(is_planned(study, trials) if sizes else ~is_fresh),
         )
         tally.unplanned = len(trials) - len(rows) - len(fresh)
         apart = cls()
-        apart.add(Outcome(**row) for row in fresh.to_pylist())
+        apart.add(TrialSummary(**row) for row in fresh.to_pylist())
         tally.fresh, tally.failures = apart.total(), apart.failures
         tally.examples = {key: apart.examples[key] for key in apart.failures}
         keys = ["task", "optimizer", "status", "error", "divergence"]
         sums = [([], "count_all"), ("seconds", "sum"), ("trial_id", "min")]
         for group in rows.group_by(keys, use_threads=False).aggregate(sums).to_pylist():
             count, seconds, example = map(group.pop, ["count_all", "seconds_sum", "trial_id_min"])
-            tally._add(Outcome(seconds=seconds, trial_id=example, **group), count)
+            tally._add(TrialSummary(seconds=seconds, trial_id=example, **group), count)
         return tally
 
     def plan(self, sizes: Mapping[Pair, int]) -> None:
         for pair, size in sizes.items():
             self.pairs[pair].planned = size
 
-    def add(self, outcomes: Iterable[Outcome]) -> None:
+    def add(self, outcomes: Iterable[TrialSummary]) -> None:
         for outcome in outcomes:
             self._add(outcome, 1)
 
-    def _add(self, outcome: Outcome, count: int) -> None:
+    def _add(self, outcome: TrialSummary, count: int) -> None:
         """`count` trials, which took the outcome's seconds in all."""
         task, optimizer, status, seconds, error, divergence, example = outcome
         counts = self.pairs[task, optimizer]
@@ -132,3 +132,7 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+# As the first release named it.
+Outcome, Tally = TrialSummary, StudyProgress

@@ -11,7 +11,7 @@ from robustness.study.resolved import Analysis, Study
 from robustness.study.values import mapping, number, validated
 
 
-class _Keys(StrictModel):
+class _AnalysisKeys(StrictModel):
     subject: str | None = None
     rivals: Annotated[list[str], Field(min_length=1)] | None = None
     good: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -24,7 +24,7 @@ def read_analysis(content: Any, optimizers: Collection[str]) -> Analysis:
     given = mapping(content, "analysis")
     if isinstance(given.get("rivals"), str):
         given["rivals"] = [given["rivals"]]
-    keys = validated(_Keys, given, "analysis")
+    keys = validated(_AnalysisKeys, given, "analysis")
     rivals = list(dict.fromkeys(keys.rivals or ()))
     for key, label in [("subject", keys.subject), *(("rivals", rival) for rival in rivals)]:
         if label is not None and label not in optimizers:

@@ -32,7 +32,7 @@ def looks_up_to(max_seeds: int) -> list[int]:
     return [*(seeds for seeds in doubling if seeds < max_seeds), max_seeds]
 
 
-class Cell(Record):
+class FrozenCell(Record):
     optimizer: str
     params: Params
     lineage: str
@@ -46,14 +46,14 @@ class Contrast(Record):
 
     task: str
     metric: str
-    own: Cell
-    against: list[Cell]
+    own: FrozenCell
+    against: list[FrozenCell]
     weight: float
     """`good` against the k best cells, and 1 against a rival's best."""
     rival: str | None = None
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[FrozenCell]:
         return [self.own, *self.against]
 
     @property

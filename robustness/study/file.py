@@ -15,8 +15,8 @@ from robustness.errors import InputError, unknown
 from robustness.study.analysis import check_window, read_analysis
 from robustness.study.descriptions import Catalog, StrictModel
 from robustness.study.grids import (
-    Entry,
-    Grid,
+    GridDefinition,
+    OptimizerEntry,
     TaskNames,
     read_entry,
     read_grids,
@@ -72,7 +72,7 @@ class Resources(StrictModel):
         return self
 
 
-class _Keys(StrictModel):
+class _StudyKeys(StrictModel):
     name: str | None = None
     seeds: Any = 3
     tasks: Any
@@ -94,7 +94,7 @@ class StudyFile(NamedTuple):
 
 def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) -> StudyFile:
     """`only` holds labels. A kind of label that it names none of is kept whole."""
-    keys = validated(_Keys, document.content, "")
+    keys = validated(_StudyKeys, document.content, "")
     resources = validated(Resources, keys.resources, "resources")
     seeds = _seeds(keys.seeds)
     task_keys, optimizer_keys = (
@@ -140,7 +140,7 @@ def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) ->
     return StudyFile(study, {label: read[label] for label in tasks}, resources)
 
 
-def _refined_at(grid: Grid, good: float | None) -> Grid:
+def _refined_at(grid: GridDefinition, good: float | None) -> GridDefinition:
     """Unless told otherwise, refinement follows the border that the report will draw."""
     if good is None or not grid.refined or "good" in grid.refined.model_fields_set:
         return grid
@@ -169,12 +169,12 @@ def _read_tasks(
 
 
 def _optimizers(
-    keys: _Keys,
+    keys: _StudyKeys,
     contents: dict[str, Any],
     tasks: TaskNames,
     catalog: Catalog,
     only: Collection[str],
-) -> tuple[dict[str, Method], list[Grid]]:
+) -> tuple[dict[str, Method], list[GridDefinition]]:
     axes = mapping(keys.grid, "grid")
     refine = read_refine(keys.refine, "refine")
     chosen = [read_entry(*item, catalog) for item in _chosen(contents, only).items()]
@@ -210,7 +210,7 @@ def _optimizers(
     return methods, grids
 
 
-def _spared_y_steps(known: dict[str, Entry]) -> list[str]:
+def _spared_y_steps(known: dict[str, OptimizerEntry]) -> list[str]:
     """Those that `grid.y_steps` passes over. In a study that is older than the built-in key, it
     is meant for a class's own."""
     owners = sorted(label for label, entry in known.items() if entry.has_own_y_steps)
@@ -252,7 +252,7 @@ def _seeds(content: Any) -> list[int] | range:
     return seeds
 
 
-def _check_size(grids: list[Grid], seeds: int) -> None:
+def _check_size(grids: list[GridDefinition], seeds: int) -> None:
     sizes = [grid.count() * len(grid.tasks) * seeds for grid in grids]
     if sum(sizes) > MAX_TRIALS:
         largest = grids[sizes.index(max(sizes))]

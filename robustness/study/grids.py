@@ -51,7 +51,7 @@ class SearchKeys(StrictModel):
 
 
 @dataclass(frozen=True)
-class Grid:
+class GridDefinition:
     """One block of an optimizer's entry, not yet expanded."""
 
     optimizer: str
@@ -104,7 +104,9 @@ class Grid:
         rates = [self.axes.get(name) for name in RATES]
         return not self.sampled and all(isinstance(r, Range) and (r.num or 0) > 2 for r in rates)
 
-    def by_kind_of_task(self, without_y: Collection[str], defaults: Params) -> list["Grid"]:
+    def by_kind_of_task(
+        self, without_y: Collection[str], defaults: Params
+    ) -> list["GridDefinition"]:
         """The tasks without y get a grid with no λ, and with all else about y at its default."""
         axes = {
             name: Listed([defaults[name]]) if concerns_y(name, defaults[name]) else axis
@@ -119,7 +121,7 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Entry:
+class OptimizerEntry:
     """An optimizer's entry, with its method found and its axes still unread."""
 
     label: str
@@ -166,7 +168,7 @@ def read_refine(content: Any, where: str) -> RefineKeys | None:
     return validated(RefineKeys, content, where)
 
 
-def read_entry(label: str, content: Any, catalog: Catalog) -> Entry:
+def read_entry(label: str, content: Any, catalog: Catalog) -> OptimizerEntry:
     where = f"optimizers.{label}"
     if isinstance(content, list):
         blocks = {f"{where}[{i}]": mapping(b, f"{where}[{i}]") for i, b in enumerate(content)}
@@ -183,15 +185,15 @@ def read_entry(label: str, content: Any, catalog: Catalog) -> Entry:
         raise InputError(f"{where}: {error}") from None
     if description.completed:
         description = description.completed(blocks)
-    return Entry(label, uses[0], description, blocks)
+    return OptimizerEntry(label, uses[0], description, blocks)
 
 
 def read_grids(
-    entry: Entry,
+    entry: OptimizerEntry,
     shared: dict[str, Given],
     tasks: TaskNames,
     refine: RefineKeys | None,
-) -> tuple[Method, list[Grid]]:
+) -> tuple[Method, list[GridDefinition]]:
     """`shared` and `refine` are the study's own, for the blocks that say nothing else."""
     label, description, where = entry.label, entry.description, f"optimizers.{entry.label}"
     defaults = {
@@ -231,7 +233,7 @@ def read_grids(
             name: _axis(given[name], name, description, label) if name in given else Listed([value])
             for name, value in settable.items()
         }
-        grid = Grid(label, own_tasks, axes, sampled, implied=implied)
+        grid = GridDefinition(label, own_tasks, axes, sampled, implied=implied)
         if asked and refined and set(own_tasks) <= set(without_y):
             raise InputError(f"{place}.refine: {NEEDS_Y}")
         if asked and refined and not grid.can_refine():
@@ -257,7 +259,7 @@ def refuse_idle_lambda(given: Given, tasks: list[str], without_y: Collection[str
         )
 
 
-def _check_refined(grids: list[Grid], where: str) -> None:
+def _check_refined(grids: list[GridDefinition], where: str) -> None:
     for task in dict.fromkeys(task for grid in grids if grid.refined for task in grid.tasks):
         if sum(task in grid.tasks for grid in grids) > 1:
             raise InputError(
@@ -266,7 +268,7 @@ def _check_refined(grids: list[Grid], where: str) -> None:
             )
 
 
-def _sampling(grids: list[Grid], where: str) -> str:
+def _sampling(grids: list[GridDefinition], where: str) -> str:
     if not any(grid.sampled for grid in grids):
         return ""
     if len(grids) > 1:
@@ -275,7 +277,7 @@ def _sampling(grids: list[Grid], where: str) -> str:
     return digest(canonical(grids[0].search("").model_dump(exclude={"trials", "implied"})))
 
 
-def _check_searches(grids: list[Grid], where: str, without_y: Collection[str]) -> None:
+def _check_searches(grids: list[GridDefinition], where: str, without_y: Collection[str]) -> None:
     for grid in (grid for grid in grids if grid.sampled):
         spans = [span for span in grid.search("").space.values() if isinstance(span, Span)]
         if not any(span.low < span.high and not span.whole for span in spans):
@@ -308,3 +310,7 @@ def _rounded(limit: Interval | Choice) -> Interval | Choice:
     if isinstance(limit, Choice):
         return limit
     return Interval(rounded(limit.low), rounded(limit.high), limit.ends)
+
+
+# As the first release named it.
+Grid = GridDefinition

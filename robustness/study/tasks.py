@@ -36,7 +36,7 @@ def read_task(label: str, content: Any, folder: Path, catalog: Catalog) -> dict[
         workload = catalog.workload(label, use)
     except InputError as error:
         raise InputError(f"{where}.workload: {error}") from None
-    reader = _Reader(getattr(use, "__name__", use), workload, folder)
+    reader = _SettingsReader(getattr(use, "__name__", use), workload, folder)
     # A workload that is older than task axes may mean something of its own by the key.
     axes = {} if "vary" in reader.names else mapping(given.pop("vary", None), f"{where}.vary")
     found = {label: reader.entry(_one_length(given, workload.settings), where)}
@@ -45,7 +45,7 @@ def read_task(label: str, content: Any, folder: Path, catalog: Catalog) -> dict[
     return found
 
 
-class _Reader:
+class _SettingsReader:
     def __init__(self, use: str, workload: WorkloadDescription, folder: Path) -> None:
         self._use, self._workload, self._folder = use, workload, folder
         self.fields = workload.settings.model_fields
@@ -107,7 +107,7 @@ def _one_length(given: Params, kind: type[TaskSettings]) -> Params:
 
 
 def _levels(
-    reader: _Reader, label: str, base: TaskEntry, key: str, content: Any
+    reader: _SettingsReader, label: str, base: TaskEntry, key: str, content: Any
 ) -> dict[str, TaskEntry]:
     where = f"tasks.{label}.vary.{key}"
     if key not in reader.names:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from robustness.store import Store
 from robustness.store.publishing import record
 from robustness.store.store import FINISHED, FRESH
-from robustness.store.tally import TALLY_COLUMNS, Pair, Tally
+from robustness.store.tally import TALLY_COLUMNS, Pair, StudyProgress
 from robustness.study.resolved import Result, Study, Trial
 from robustness.sweep.search import Searching
 
@@ -37,11 +37,11 @@ class Work(Protocol):
     def sizes(self) -> Mapping[Pair, int]:
         """How many trials it has, as far as is known."""
 
-    def tally(self) -> Tally:
+    def tally(self) -> StudyProgress:
         """Of those, before the sweep."""
 
 
-class Agenda:
+class PendingTrials:
     def __init__(self, study: Study, store: Store) -> None:
         self.study = study
         """This run's plan, which grows where a grid is refined."""
@@ -97,8 +97,8 @@ class Agenda:
     def sizes(self) -> Mapping[Pair, int]:
         return self.study.sizes()
 
-    def tally(self) -> Tally:
-        return Tally.of(self.study, self._store.trials(TALLY_COLUMNS).filter(FINISHED))
+    def tally(self) -> StudyProgress:
+        return StudyProgress.of(self.study, self._store.trials(TALLY_COLUMNS).filter(FINISHED))
 
     def note(self, trials: Sequence[Trial], results: Sequence[Result]) -> list[Trial]:
         more = []
@@ -110,3 +110,7 @@ class Agenda:
                     more += self._round(planner)
                     self._update_plan()
         return more
+
+
+# As the first release named it.
+Agenda = PendingTrials

@@ -10,13 +10,13 @@ from robustness.errors import InputError, RunError
 from robustness.store import Store
 from robustness.store.publishing import record
 from robustness.store.repair import mending
-from robustness.store.tally import Pair, Tally
+from robustness.store.tally import Pair, StudyProgress
 from robustness.store.turns import turn_at
 from robustness.study.confirmation import Contrast, merged
 from robustness.study.resolved import Result, Study, Trial
 
 
-class FreshAgenda:
+class PendingFreshTrials:
     """Each look is in the store's manifest before any of its trials is handed out."""
 
     def __init__(
@@ -47,8 +47,8 @@ class FreshAgenda:
     def sizes(self) -> dict[Pair, int]:
         return self._sizes
 
-    def tally(self) -> Tally:
-        tally = Tally()
+    def tally(self) -> StudyProgress:
+        tally = StudyProgress()
         tally.plan(self._sizes)
         return tally
 

@@ -17,7 +17,7 @@ from robustness.store.checkpoints import CheckpointSlot, last_saved, saved_packs
 from robustness.store.publishing import record
 from robustness.store.repair import mending
 from robustness.store.store import FINISHED
-from robustness.store.tally import Outcome, Pair
+from robustness.store.tally import Pair, TrialSummary
 from robustness.study.file import Resources
 from robustness.study.packing import Sizes, form_packs, packable_groups, pair_of, tapered
 from robustness.study.resolved import Result, Trial
@@ -29,7 +29,7 @@ from robustness.sweep.dividing import divide_checkpoint
 from robustness.sweep.job import Job
 from robustness.sweep.sharing import Sharing
 from robustness.sweep.sizes import SizingFirst, timings
-from robustness.sweep.tuner import Loss, run_packs
+from robustness.sweep.tuner import WorkerLoss, run_packs
 from robustness.sweep.worker import Receipt
 from robustness.training.recovery import Failure, halves
 from robustness.training.sizing import Sizing
@@ -219,20 +219,20 @@ class _Driver:
                 said = f"On {pair[0]}, a trial of {pair[1]} failed: {failure.reason}"
                 self._display.say(f"{said}\n{failure.stack}".rstrip())
 
-    def lost(self, pack: list[Trial], error: str, loss: Loss) -> None:
+    def lost(self, pack: list[Trial], error: str, loss: WorkerLoss) -> None:
         """The worker may have stored some of its trials, and a checkpoint of others."""
         pair, progress = self._pair_of(pack), 0.0
         with suppress(OSError):
             pack = self._without_stored(pack)
             progress = last_saved(self._store.folder, {trial.trial_id for trial in pack})
-        if pack and loss is Loss.BYSTANDER:
+        if pack and loss is WorkerLoss.BYSTANDER:
             self._put_back([pack])
         elif pack:
             self._losses[state := (pack[0].trial_id, len(pack), progress)] += 1
             self._retry(pack, error, loss, self._losses[state])
         self._ended(pair)
 
-    def _retry(self, pack: list[Trial], error: str, loss: Loss, losses: int) -> None:
+    def _retry(self, pack: list[Trial], error: str, loss: WorkerLoss, losses: int) -> None:
         task, optimizer = pair = self._pair_of(pack)
         if losses >= _LOSSES_TO_FAIL:
             # So the size was not the cause.
@@ -244,7 +244,7 @@ class _Driver:
                 self._fatal = self._unwritable(f"the driver: {trouble}")
             self._note(pack, results)
             return
-        if loss is Loss.MEMORY:
+        if loss is WorkerLoss.MEMORY:
             self._display.say(f"A node ran out of memory on {task}; {optimizer}'s packs are halved")
             self._limits[pair] = (len(pack) + 1) // 2
         elif losses < _LOSSES_TO_HALVE:
@@ -252,7 +252,7 @@ class _Driver:
         else:
             self._display.say(f"A pack of {task} keeps losing workers: {error}")
         # A container's or a job's limit on memory kills all its processes, and leaves no word.
-        is_halved = loss is Loss.DEATH and losses >= _LOSSES_TO_HALVE and len(pack) > 1
+        is_halved = loss is WorkerLoss.DEATH and losses >= _LOSSES_TO_HALVE and len(pack) > 1
         self._put_back(self._halves(pack) if is_halved else [pack])
 
     def _put_back(self, parts: list[list[Trial]]) -> None:
@@ -272,7 +272,7 @@ class _Driver:
     def _note(self, pack: list[Trial], results: list[Result]) -> None:
         self._last_result = time.monotonic()
         self._tally.add(
-            Outcome(trial.task, trial.optimizer, result.status, result.seconds, result.error)
+            TrialSummary(trial.task, trial.optimizer, result.status, result.seconds, result.error)
             for trial, result in zip(pack, results, strict=True)
         )
         self._breaker.note(pack, results)

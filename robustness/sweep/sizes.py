@@ -11,7 +11,7 @@ from robustness.store.tally import Pair
 from robustness.study.resolved import Trial
 from robustness.sweep.breaker import Allowance
 from robustness.sweep.job import Job, Largest, task_notices
-from robustness.sweep.tuner import Dispatcher, Loss
+from robustness.sweep.tuner import Dispatcher, WorkerLoss
 from robustness.sweep.worker import Order, Receipt, Timing, Waiting
 from robustness.training.recovery import Failure
 from robustness.training.sizing import Sizing, unsized
@@ -83,8 +83,8 @@ class SizingFirst:
         elif self._packs and isinstance(pack, list):
             self._packs.completed(pack, receipt)
 
-    def lost(self, pack: Order, error: str, loss: Loss) -> None:
-        if isinstance(pack, Timing) and loss is Loss.BYSTANDER:
+    def lost(self, pack: Order, error: str, loss: WorkerLoss) -> None:
+        if isinstance(pack, Timing) and loss is WorkerLoss.BYSTANDER:
             self._queue.appendleft(pack)
         elif isinstance(pack, Timing) and pack.task not in self._retried:
             self._retried.add(pack.task)

@@ -32,7 +32,7 @@ _KILLED_ACTOR = re.compile(r"Selected to kill: \(Actor\((\w+)\)")
 Work = TypeVar("Work")
 
 
-class Loss(Enum):
+class WorkerLoss(Enum):
     """How a worker was lost. The death of the process that trains for it is its own affair."""
 
     MEMORY = "Ray killed it, as its node was running out of memory"
@@ -50,7 +50,7 @@ class Dispatcher(Protocol[Work]):
 
     def completed(self, pack: Work, receipt: Receipt) -> None: ...
 
-    def lost(self, pack: Work, error: str, loss: Loss) -> None: ...
+    def lost(self, pack: Work, error: str, loss: WorkerLoss) -> None: ...
 
     def tick(self) -> None:
         """Called several times a second."""
@@ -107,10 +107,10 @@ class _Events(tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         text, error = str(trial.get_error() or "").strip(), trial.get_pickled_error()
         if "running low on memory" in text:
-            loss, reason = Loss.MEMORY, Loss.MEMORY.value
+            loss, reason = WorkerLoss.MEMORY, WorkerLoss.MEMORY.value
         else:
             has_died = isinstance(error, RayActorError) and not error.actor_init_failed
-            loss = Loss.DEATH if has_died else Loss.ERROR
+            loss = WorkerLoss.DEATH if has_died else WorkerLoss.ERROR
             reason = text.splitlines()[-1][:400] if text else loss.value
         self._dispatcher.lost(self._closed(trial.trial_id), reason, loss)
 
@@ -121,7 +121,7 @@ class _Events(tune.Callback):
         blamed = {*(named or self._actors or self._packs.running)}
         # Each goes back to the front of the queue.
         for trial_id in [*reversed(self._packs.running)]:
-            loss = Loss.MEMORY if trial_id in blamed else Loss.BYSTANDER
+            loss = WorkerLoss.MEMORY if trial_id in blamed else WorkerLoss.BYSTANDER
             self._dispatcher.lost(self._closed(trial_id), loss.value, loss)
         self._dispatcher.tick()
 

@@ -15,7 +15,7 @@ from robustness.training.draws import Inputs
 from robustness.training.pack import Pack, over_trials, plainly_strided, repeated
 from robustness.training.problem import Draws, Setup, StepProblem, described
 from robustness.training.steps.choice import Stepper
-from robustness.training.steps.contract import Function, Program
+from robustness.training.steps.contract import Function, StepProgram
 from robustness.training.workload import ContractError, Point, Tensors
 
 _MEAN = "the average of x"
@@ -57,7 +57,7 @@ class FunctionalPack(Pack):
         kept = [self.x, self.y, self.divergence, *self._means().values()]
         own = [*kept, *self._state.values(), *self.buffers.values()]
         own += [*self._floats.values(), *self.scales.values()]
-        program = Program(self._key, self._carried, self._function_for)
+        program = StepProgram(self._key, self._carried, self._function_for)
         outcome = self._stepper.take(program, own, block, self.traceable)
         self.x, self.y, self.divergence, *rest = outcome.carried
         means, self._state, self.buffers = _named(rest, self._means(), self._state, self.buffers)

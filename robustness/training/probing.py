@@ -21,7 +21,7 @@ from robustness.training.draws import blocks
 from robustness.training.problem import Setup, StepProblem, started
 from robustness.training.randomness import generator_states, others_seeded, seeded
 from robustness.training.recovery import explain, is_out_of_memory, users_line
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.trees import tensors_in
 from robustness.training.workload import Point, Workload
 
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
     """In each step of an optimizer."""
 
 
-class _Watch(TorchFunctionMode):
+class _CallDetector(TorchFunctionMode):
     """Notes the first call that takes a number out of a tensor, or draws a random one."""
 
     def __init__(self, device: torch.device) -> None:
@@ -74,10 +74,10 @@ class _Watch(TorchFunctionMode):
 
 
 def probe_workload(workload: Workload) -> Verdict:
-    def attempt(watch: _Watch, state: Snapshot) -> list[Tensor]:
+    def attempt(watch: _CallDetector, state: PluginState) -> list[Tensor]:
         with others_seeded(0):
             game, start = started(workload, traceable=True)
-            state = Snapshot(workload) if state.changed() else state
+            state = PluginState(workload) if state.changed() else state
             before = generator_states(workload.device)
             (inputs,) = next(blocks(workload, 0, 0, 1, traceable=True))
         if generator_states(workload.device) != before:
@@ -87,7 +87,7 @@ def probe_workload(workload: Workload) -> Verdict:
         watch.changed = state.changed()
         return found
 
-    return _probed(Snapshot(workload), workload.device, attempt)
+    return _probed(PluginState(workload), workload.device, attempt)
 
 
 def first_gradients(game: Setup, start: Point, draws: tuple[Any, ...]) -> list[Tensor]:
@@ -125,7 +125,7 @@ class _Saddle:
 def probe_optimizer(
     kind: type[Optimizer], cell: Params, x: Tensor, y: Tensor, workload: Workload
 ) -> Verdict:
-    def step(optimizer: Optimizer, watch: _Watch) -> list[Tensor]:
+    def step(optimizer: Optimizer, watch: _CallDetector) -> list[Tensor]:
         hp = {k: x.new_full((), v) if isinstance(v, float) else v for k, v in cell.items()}
         hp, t = copy.deepcopy(hp), x.new_ones(())
         state = optimizer.init(x.clone(), y.clone())
@@ -137,33 +137,35 @@ def probe_optimizer(
         optimizer.rates(state, hp, t)
         return [new_x, new_y, *state.values()]
 
-    def attempt(watch: _Watch, shared: Snapshot) -> list[Tensor]:
+    def attempt(watch: _CallDetector, shared: PluginState) -> list[Tensor]:
         before = generator_states(x.device)
         optimizer = kind()
         if generator_states(x.device) != before:
             watch.cause = "draws random numbers in `__init__`"
-        itself = Snapshot(optimizer)
+        itself = PluginState(optimizer)
         with seeded(0, x.device):
             found = step(optimizer, watch)
         watch.changed = itself.changed() or shared.changed()
         if not watch.changed:
             # Once more, for state that the first step made, or that no snapshot enters.
-            itself = Snapshot(optimizer)
+            itself = PluginState(optimizer)
             with seeded(0, x.device):
                 is_same = all(map(_is_repeated, found, step(optimizer, watch)))
             watch.changed = itself.changed() or (None if is_same else "self")
         return found
 
-    return _probed(Snapshot(kind), x.device, attempt)
+    return _probed(PluginState(kind), x.device, attempt)
 
 
 def _probed(
-    state: Snapshot, device: torch.device, attempt: Callable[[_Watch, Snapshot], list[Tensor]]
+    state: PluginState,
+    device: torch.device,
+    attempt: Callable[[_CallDetector, PluginState], list[Tensor]],
 ) -> Verdict:
     """Makes the attempt twice, from the same seed and the same Python state."""
     results, strays = [], [stray_generators()]
     for _ in range(2):
-        watch = _Watch(device)
+        watch = _CallDetector(device)
         try:
             with seeded(0, device), torch.no_grad():
                 results.append(attempt(watch, state))

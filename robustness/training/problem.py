@@ -17,7 +17,7 @@ Draws = tuple[Any, ...]
 """One draw that serves both players, or one for x and one for y."""
 
 
-class Layout:
+class FlatLayout:
     """How named tensors lie in one flat vector."""
 
     def __init__(self, tensors: Tensors, workload: Workload) -> None:
@@ -40,8 +40,8 @@ class Setup(NamedTuple):
     """A workload, with the layout of each player's variables."""
 
     workload: Workload
-    x: Layout
-    y: Layout
+    x: FlatLayout
+    y: FlatLayout
     traceable: bool
     """Whether the workload has been found to be."""
     precision: str
@@ -66,7 +66,7 @@ def started(workload: Workload, traceable: bool) -> tuple[Setup, Point]:
             f"{kind.named('init')} gives y nothing to train; for a problem with one player, "
             "subclass robustness.Minimization"
         )
-    x, y = Layout(start.x, workload), Layout(start.y, workload)
+    x, y = FlatLayout(start.x, workload), FlatLayout(start.y, workload)
     return Setup(workload, x, y, traceable, precision_of(settings), kind.has_two_losses()), start
 
 
@@ -188,3 +188,7 @@ def described(value: Any) -> str:
     if isinstance(value, Tensor):
         return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {list(value.shape)}"
     return f"a {type(value).__name__}"
+
+
+# As the first release named it.
+Layout = FlatLayout

@@ -64,7 +64,7 @@ class _Cell(NamedTuple):
         return None
 
 
-class Snapshot:
+class PluginState:
     """Follows attributes, containers, closures, default arguments and the globals that functions
     name. It stops at libraries, other than the one that the plug-in comes from."""
 

@@ -13,7 +13,7 @@ from robustness.optimizers.torch_groups import Members, TorchMethod
 from robustness.optimizers.torch_optim import has_eval_weights
 from robustness.study.groups import Group
 from robustness.study.resolved import Params
-from robustness.training.problem import Layout
+from robustness.training.problem import FlatLayout
 from robustness.training.randomness import seeded
 from robustness.training.recovery import StartOver
 from robustness.training.torch_calling import Calling, calling_for_all
@@ -45,7 +45,7 @@ class _Instances:
         self,
         method: TorchMethod,
         members: Members,
-        layout: Layout,
+        layout: FlatLayout,
         start: Pieces,
         cells: Sequence[Params],
         rate: str,
@@ -183,7 +183,7 @@ class Player:
         self,
         method: TorchMethod,
         members: Members,
-        layout: Layout,
+        layout: FlatLayout,
         start: Tensor,
         cells: Sequence[Params],
         rate: str,

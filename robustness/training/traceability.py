@@ -12,7 +12,7 @@ from robustness.training.modules.workload import ModuleWorkload
 from robustness.training.probing import Verdict, probe_optimizer, probe_workload
 from robustness.training.randomness import SET_UP_SEED, generator_states, others_seeded, seeded
 from robustness.training.recovery import StartOver
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.workload import Workload
 
 
@@ -50,10 +50,10 @@ class Audit:
         self._workload, self._say = workload, say
         self._of_workload = None if says_traceable(type(workload)) else Verdict(is_traceable=False)
         self._of_optimizers: dict[object, Verdict] = {}
-        self._to_restore: list[Snapshot] = []
-        self._before_init: Snapshot | None = None
-        self._at_start: Snapshot | None = None
-        self._watched: Snapshot | None = None
+        self._to_restore: list[PluginState] = []
+        self._before_init: PluginState | None = None
+        self._at_start: PluginState | None = None
+        self._watched: PluginState | None = None
         self._has_scored = False
 
     def begin_pack(self) -> Verdict:
@@ -62,7 +62,7 @@ class Audit:
         workload = self._workload
         if self._of_workload is None:
             self._of_workload = self._told(type(workload), _examined(workload))
-        self._before_init = Snapshot(workload) if self._of_workload.is_traceable else None
+        self._before_init = PluginState(workload) if self._of_workload.is_traceable else None
         return self._heeded(self._of_workload, workload)
 
     def watch_workload(self) -> bool:
@@ -71,7 +71,7 @@ class Audit:
         if not (before and before.changed()):
             return False
         self._to_restore.append(before)
-        self._at_start = self._watched = Snapshot(self._workload)
+        self._at_start = self._watched = PluginState(self._workload)
         return True
 
     def of_optimizer(self, kind: type, cell: Params, x: Tensor, y: Tensor) -> Verdict:
@@ -96,7 +96,7 @@ class Audit:
         if is_scoring and not self._has_scored:
             # The first scoring comes before the steps, and may fill in a cache for the later ones.
             self._has_scored = True
-            self._watched = Snapshot(self._workload) if name else self._watched
+            self._watched = PluginState(self._workload) if name else self._watched
         elif name and self._at_start:
             self._to_restore.append(self._at_start)
             self._revoke(Verdict(False, f"changes `{name}`", keeps_state=True))
@@ -123,5 +123,5 @@ class Audit:
             kind = plugin if isinstance(plugin, type) else type(plugin)
             raise UnrepeatableError(f"{kind.__name__} {verdict.cause}")
         if verdict.keeps_state:
-            self._to_restore.append(Snapshot(plugin))
+            self._to_restore.append(PluginState(plugin))
         return verdict

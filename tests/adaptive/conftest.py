@@ -20,7 +20,7 @@ from robustness.study.descriptions import (
 )
 from robustness.study.file import resolve
 from robustness.study.resolved import Metric
-from robustness.sweep.agenda import Agenda
+from robustness.sweep.agenda import PendingTrials
 
 DEFAULTS = {"gamma": 1.0, "lambda": 1.0, "beta": 0.9, "order": "simultaneous"}
 # Names that the trials table and the report have uses of their own for.
@@ -85,7 +85,7 @@ def sweep():
 
     def run(study, folder, stop=None, pack=10_000, fails=lambda _: False, extend=False):
         store = open_for_run(folder, study, (), print, extend)
-        agenda = Agenda(study, store)
+        agenda = PendingTrials(study, store)
         queue, trained, results = list(agenda.first), [], []
         for turn in itertools.count():
             room = pack if stop is None else min(pack, stop - len(trained))

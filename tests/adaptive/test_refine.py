@@ -14,7 +14,7 @@ from robustness.errors import InputError
 from robustness.report.cautions import warnings_of
 from robustness.store import Store, load_trials
 from robustness.store.remaining import remaining
-from robustness.store.tally import Tally
+from robustness.store.tally import StudyProgress
 from robustness.study.axes import Range
 from robustness.study.refinement import continued
 from robustness.study.resolved import Refinement
@@ -63,7 +63,7 @@ def test_a_fraction_of_the_cells_gives_the_full_grids_measures(
 def test_the_plan_holds_the_chosen_cells_and_a_second_run_trains_nothing(plan, sweep, refined):
     assert sweep(plan(SHAPES, 33, refine=True), refined) == []
     store = Store.open(refined)
-    tally = Tally.of(store.study, store.snapshot().trials)
+    tally = StudyProgress.of(store.study, store.snapshot().trials)
     assert (tally.total().left, tally.unplanned) == (0, 0)
     assert all(block.refine.settled for block in store.study.blocks)
 

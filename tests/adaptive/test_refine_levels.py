@@ -7,7 +7,7 @@ import pytest
 from robustness.store import Result
 from robustness.store.publishing import record
 from robustness.store.resuming import open_for_run
-from robustness.sweep.agenda import Agenda
+from robustness.sweep.agenda import PendingTrials
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def height(trial):
 
 def train(study, folder, rounds=100):
     store = open_for_run(folder, study, (), print)
-    agenda, trained = Agenda(study, store), []
+    agenda, trained = PendingTrials(study, store), []
     trials = agenda.first
     while trials and (rounds := rounds - 1) >= 0:
         trained += trials

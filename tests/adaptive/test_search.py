@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from robustness.analysis.measures.searches import expected_best, median_wait
 from robustness.exchange.exporting import export_optuna
 from robustness.exchange.importing import import_sweep
-from robustness.exchange.request import Request
+from robustness.exchange.request import ImportOptions
 from robustness.report.cautions import warnings_of
 from robustness.report.searches import sentence
 from robustness.store import load_trials
@@ -124,7 +124,7 @@ def test_an_even_sample_is_taken_over_all_its_orders(quality):
 
 def test_a_search_stays_one_through_export_and_import(findings, mixed, tmp_path):
     export_optuna(mixed, storage := str(tmp_path / "sweep.log"))
-    import_sweep(storage, tmp_path / "back", Request())
+    import_sweep(storage, tmp_path / "back", ImportOptions())
     columns = ["sampler", "trials_to_good", "s_star"]
     before, after = (
         findings(one).summary.set_index("optimizer")[columns].sort_index()
@@ -144,6 +144,6 @@ def test_an_imported_tpe_study_has_no_share(findings, tmp_path, sampler, asked, 
         sampler=getattr(optuna.samplers, sampler)(seed=0),
     )
     study.optimize(lambda t: t.suggest_float("a", 0, 1) + t.suggest_float("b", 0, 1), 14)
-    notes = import_sweep(path, tmp_path / "store", Request(sampler=asked)).notes
+    notes = import_sweep(path, tmp_path / "store", ImportOptions(sampler=asked)).notes
     assert findings(tmp_path / "store").summary["good_share"].notna().item() == even
     assert any("with --sampler tpe" in note for note in notes) == even

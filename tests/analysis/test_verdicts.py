@@ -4,7 +4,7 @@ from scipy import stats
 
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.beats import beats
-from robustness.analysis.claims.evidence import Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import Claim, ClaimEvidence, Evidence, Threshold
 from robustness.analysis.claims.judging import with_holm
 from robustness.analysis.claims.rivals import labels_of
 from robustness.analysis.claims.transfers import transfers
@@ -172,7 +172,7 @@ def test_p_is_at_most_5_percent_just_where_the_intervals_decide():
             for relation in rng.choice(["at least", "at most", "above"], count)
         ]
         parts = [part(*one) for one in drawn]
-        outcome = Outcome([evidence for evidence, _, _ in parts])
+        outcome = ClaimEvidence([evidence for evidence, _, _ in parts])
         expected = "supported" if all(met for _, met, _ in parts) else "inconclusive"
         if any(part(*one, level=1 - 0.05 / count)[2] for one in drawn):
             expected = "refuted"
@@ -189,7 +189,7 @@ def lead(value):
 
 
 def test_a_refutation_that_is_one_of_two_chances_says_why_it_falls_short():
-    found = Outcome([lead(-1.1), lead(3)])
+    found = ClaimEvidence([lead(-1.1), lead(3)])
     assert (found.verdict, found.p) == ("inconclusive", 2 * lead(-1.1).p)
     assert "one must do so at p ≤ 0.025, and the nearest has 0.038" in verdicts.reason(found)
 
@@ -198,7 +198,7 @@ def test_holm_steps_down_and_skips_what_was_not_tested():
     assert holm([0.03, None, 0.01, 0.04, 0.9, 0.011]) == [
         pytest.approx(p) for p in [0.09, None, 0.05, 0.09, 0.9, 0.05]
     ]
-    outcomes = [Outcome([lead(value)]) for value in (-1.1, 3, 0.5)] + [Outcome()]
+    outcomes = [ClaimEvidence([lead(value)]) for value in (-1.1, 3, 0.5)] + [ClaimEvidence()]
     weak, strong, _, untested = with_holm([Claim("beats", "t", "a", one) for one in outcomes])
     assert (weak.outcome.verdict, verdicts.headline(weak)) == ("refuted", "inconclusive")
     assert (strong.adjusted, strong.p_holm) == ("supported", 3 * lead(3).p)

@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 
 from robustness.analysis import claims
-from robustness.analysis.claims.evidence import AtThreshold, Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import (
+    AtThreshold,
+    Claim,
+    ClaimEvidence,
+    Evidence,
+    Threshold,
+)
 from robustness.analysis.claims.obstacles import AtLevels, NoResult
 from robustness.analysis.findings import find
 from robustness.analysis.intervals import Estimate
@@ -99,7 +105,7 @@ def test_an_imported_optimizer_may_lack_another_ones_hyperparameter(imported, tm
 def test_another_reading_that_holds_in_this_window_only_says_so():
     def refuted(scope):
         lead = Evidence("lead", Estimate(-9, -10, -8), Threshold("above", 5), 5, scope=scope)
-        return Outcome([lead])
+        return ClaimEvidence([lead])
 
     readings = {AtThreshold(0.8): refuted("window"), AtThreshold(0.95): refuted(None)}
     claim = Claim("wider", "task", "adafm", refuted(None), readings)
@@ -119,7 +125,9 @@ def test_warnings_and_obstacles_use_names(make_store):
     assert not re.search(r"\b(adafm|tiada|two)\b", text)
     for words in ["2nd: scores are compared", "199 for A<; 100 for R&", "over 1st and 2nd"]:
         assert words in text
-    waiting = Claim("wider", "one", "adafm", Outcome([], [AtLevels(("two",), NoResult("tiada"))]))
+    waiting = Claim(
+        "wider", "one", "adafm", ClaimEvidence([], [AtLevels(("two",), NoResult("tiada"))])
+    )
     assert verdicts.reason(renamed(waiting, call).outcome).startswith("On 2nd: R& has no result")
 
 
@@ -141,7 +149,7 @@ def test_a_fourth_leader_is_named(make_store):
 NEW_CLAIM = """
 from dataclasses import dataclass
 
-from robustness.analysis.claims.evidence import Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import Claim, Evidence, ClaimEvidence, Threshold
 from robustness.analysis.claims.obstacles import Obstacle
 from robustness.analysis.intervals import Estimate
 
@@ -155,7 +163,7 @@ class ShortCurves(Obstacle):
 
 def claims(context):
     lead = Evidence("early_gain", Estimate(3, 2, 4), Threshold("above", 1), 5, rival="b")
-    outcome = Outcome([lead], [ShortCurves(("c", "d"))])
+    outcome = ClaimEvidence([lead], [ShortCurves(("c", "d"))])
     yield Claim("faster", "task", context.subject, outcome, rivals=("b", "c"), axis="width")
 """
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from robustness.report import analyze, gist
-from robustness.report.screen import Block, fitted
+from robustness.report.screen import ScreenSection, fitted
 from robustness.report.terminal import print_findings
 from robustness.store import Result
 
@@ -30,7 +30,9 @@ def printed(report):
 )
 def test_blocks_fit_and_each_entry_is_whole_or_counted(sizes, room):
     blocks = [
-        Block([[[Text(f"{at}.{entry}")] * size for entry, size in enumerate(own)]], f"of {at} x")
+        ScreenSection(
+            [[[Text(f"{at}.{entry}")] * size for entry, size in enumerate(own)]], f"of {at} x"
+        )
         for at, own in enumerate(sizes)
     ]
     lines = [line.plain for line in fitted(blocks, room)]

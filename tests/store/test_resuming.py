@@ -10,7 +10,7 @@ from robustness.store.copies import PUBLISHED, both
 from robustness.store.folder import Folder
 from robustness.store.publishing import publish, record
 from robustness.store.resuming import check_writable
-from robustness.store.tally import Tally
+from robustness.store.tally import StudyProgress
 
 PLANNED = list(study().trials())
 
@@ -66,7 +66,7 @@ def test_a_new_plan_keeps_the_old_rows_and_counts_them_apart(tmp_path, store):
     plan = study(cells=12, a="one")
     store = opened(tmp_path, plan)
     fail(store, list(plan.trials())[-1:], "oops")
-    tally = Tally.of(store.study, store.snapshot().trials)
+    tally = StudyProgress.of(store.study, store.snapshot().trials)
     total = tally.total()
     assert (total.ok, total.failed, total.left, tally.unplanned) == (10, 1, 1, 10)
     assert tally.failures == {("toy", "a", "oops"): 1}

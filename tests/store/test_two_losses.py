@@ -17,7 +17,7 @@ from robustness.plugins.tasks import load_tasks
 from robustness.store import Store
 from robustness.store.checkpoints import CheckpointSlot, saved_packs
 from robustness.store.resuming import open_for_run
-from robustness.sweep.agenda import Agenda
+from robustness.sweep.agenda import PendingTrials
 
 KEPT = Path(__file__).with_name("kept")
 STUDY = KEPT / "plugins.yaml"
@@ -39,7 +39,7 @@ def trained_here(out, task, overrides=(), rerun=()):
     study, tasks = load_tasks(loaded)
     store = open_for_run(out, study, rerun, print, False, loaded.as_stored, loaded.alternating())
     trainer = tasks[task].recipe.trainer({}, torch.device("cpu"))
-    trials = Agenda(study, store).first
+    trials = PendingTrials(study, store).first
     for trial in trials:
         kind = loaded.optimizers[trial.optimizer].load()
         store.add([trial], trainer.train(kind, [trial.params], trial.seed))

@@ -17,10 +17,10 @@ from robustness.study.packing import packable_groups
 from robustness.sweep import driver as drivers
 from robustness.sweep import job as jobs
 from robustness.sweep import nodes, tuner, worker
-from robustness.sweep.agenda import Agenda
+from robustness.sweep.agenda import PendingTrials
 from robustness.sweep.display import Display
 from robustness.sweep.sizes import SizingFirst, timings
-from robustness.sweep.tuner import Loss
+from robustness.sweep.tuner import WorkerLoss
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.process import UnsupportedCardError
 from robustness.training.recovery import Cause, Failure
@@ -43,7 +43,7 @@ def driver(store):
 
 
 def driver_of(store, size):
-    sizes, agenda = dict.fromkeys(store.study.pairs(), size), Agenda(store.study, store)
+    sizes, agenda = dict.fromkeys(store.study.pairs(), size), PendingTrials(store.study, store)
     return drivers._Driver(store, agenda, sizes, Resources(), nodes.Booking(1, 0), Display())
 
 
@@ -62,7 +62,7 @@ def test_stored_trials_are_left_out_and_a_checkpoint_keeps_its_pack(store, drive
     (pack,) = queued(driver)
     add(store, pack[:2])
     save(store, pack[2:3])
-    driver.lost(pack, "lost", Loss.DEATH)
+    driver.lost(pack, "lost", WorkerLoss.DEATH)
     assert sorted(queued(driver), key=len) == [pack[2:3], pack[3:]]
 
 
@@ -83,7 +83,7 @@ def test_a_checkpoint_of_several_levels_is_used_only_while_they_share_packs(tmp_
 
 def test_out_of_memory_halves_the_pack_and_those_to_come(store):
     driver = driver_of(store, 3)
-    driver.lost(driver.take(), "killed", Loss.MEMORY)
+    driver.lost(driver.take(), "killed", WorkerLoss.MEMORY)
     assert list(map(len, queued(driver))) == [2, 1, 2, 1]
 
 
@@ -107,11 +107,13 @@ def test_rays_kill_for_memory_counts_against_its_own_pack_only(tmp_path, store, 
     monkeypatch.setattr(tuner.tune, "with_parameters", lambda kind, job: kind)
     monkeypatch.setattr(driver, "lost", lost := mock.Mock(side_effect=driver.lost))
     tuner._fit(driver, mock.Mock(booking=nodes.Booking(1, 0)), [])
-    assert [call.args[0] for call in lost.mock_calls if call.args[2] is Loss.MEMORY] == [handed[1]]
+    assert [call.args[0] for call in lost.mock_calls if call.args[2] is WorkerLoss.MEMORY] == [
+        handed[1]
+    ]
     again = queued(driver)
     assert again == [[trial] for pack in handed for trial in pack]
     for _ in range(5):
-        driver.lost(again[0], "stopped", Loss.BYSTANDER)
+        driver.lost(again[0], "stopped", WorkerLoss.BYSTANDER)
         assert queued(driver) == again[:1]
 
 
@@ -121,9 +123,9 @@ def test_a_pack_fails_only_if_it_keeps_dying_without_progress(tmp_path, store, d
     (state,) = tmp_path.glob("_checkpoints/*.state")
     for saved_at in [*range(1, 10), 9, 9]:
         os.utime(state, (saved_at, saved_at))
-        driver.lost(pack, "no such module", Loss.ERROR)
+        driver.lost(pack, "no such module", WorkerLoss.ERROR)
         assert queued(driver) == [pack]
-    driver.lost(pack, "no such module", Loss.ERROR)
+    driver.lost(pack, "no such module", WorkerLoss.ERROR)
     assert not driver.has_packs()
     assert load_trials(tmp_path)["error"].tolist() == ["its worker kept dying: no such module"] * 6
 
@@ -132,7 +134,7 @@ def test_a_cell_that_takes_its_whole_node_down_fails_alone(tmp_path, store, driv
     while driver.has_packs():
         pack = driver.take()
         if any(trial.params["gamma"] == 3 for trial in pack):
-            driver.lost(pack, "its node died", Loss.DEATH)
+            driver.lost(pack, "its node died", WorkerLoss.DEATH)
         else:
             add(store, pack)
             driver.completed(pack, worker.Receipt([Result("ok")] * len(pack)))
@@ -195,7 +197,7 @@ def test_the_halves_of_a_pack_killed_for_memory_inherit_its_checkpoint(store, dr
         return step, [r.points for r in trainer.train(optimizer, cells, 0, checkpoint=checkpoint)]
 
     _, whole = train(pack, cells)
-    driver.lost(pack, "killed", Loss.MEMORY)
+    driver.lost(pack, "killed", WorkerLoss.MEMORY)
     assert queued(driver) == [pack[:3], pack[3:]] and len([*saved_packs(store.folder)]) == 2
     assert train(pack[3:], cells[3:]) == (8, whole[3:])
 
@@ -214,12 +216,12 @@ def test_what_cannot_be_timed_is_said_to_get_packs_of_one(tmp_path, is_lost):
     asked = timings(job, packable_groups(store.study.trials()))
     first = SizingFirst(job, store.folder, asked, 1, said.append, sized)
     timing, waiting = queued(first)
-    first.lost(timing, "its node died", Loss.DEATH)
+    first.lost(timing, "its node died", WorkerLoss.DEATH)
     first.completed(waiting, worker.Receipt())
     assert queued(first) == [timing] and not found
     timed = [({"a": Sizing(7, 1.0)}, []), Failure(Cause.MEMORY, "no room")]
     if is_lost:
-        first.lost(timing, "its node died", Loss.DEATH)
+        first.lost(timing, "its node died", WorkerLoss.DEATH)
     else:
         first.completed(timing, worker.Receipt(timed=timed))
     first.tick()

@@ -30,7 +30,7 @@ from robustness.store.folder import Folder
 from robustness.store.resuming import open_for_run
 from robustness.study.packing import packable_groups
 from robustness.study.resolved import Trial
-from robustness.sweep.agenda import Agenda
+from robustness.sweep.agenda import PendingTrials
 from robustness.sweep.dividing import divide_checkpoint
 from robustness.sweep.sharing import Sharing
 from robustness.training.checkpoint import Checkpoint
@@ -252,7 +252,7 @@ def test_one_sizing_serves_the_levels_of_one_shape():
 def left(content, out, rerun=(), only=()):
     study, _ = load_tasks(load_study(content, only=only))
     store = open_for_run(out, study, rerun, print)
-    return Counter(trial.task for trial in Agenda(study, store).first)
+    return Counter(trial.task for trial in PendingTrials(study, store).first)
 
 
 def test_a_finished_study_gains_only_its_new_levels_and_loses_them_with_their_base(tmp_path):

@@ -19,7 +19,7 @@ from robustness import Metric, Optimizer, Point, TaskSettings, Workload
 from robustness.optimizers.sgda import SGDA
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.recovery import Recovery
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.steps.choice import StepRequest
 from robustness.training.trainer import Trainer
 
@@ -402,7 +402,7 @@ def test_a_library_outside_this_environment_is_not_entered(tmp_path, monkeypatch
         module = types.ModuleType("lent")
         module.__file__, module.count = str(tmp_path / folder / "lent.py"), 0
         monkeypatch.setitem(sys.modules, "lent", module)
-        before = Snapshot(types.SimpleNamespace(module=module))
+        before = PluginState(types.SimpleNamespace(module=module))
         module.count += 1
         return before.changed()
 

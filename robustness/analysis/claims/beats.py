@@ -9,9 +9,9 @@ from robustness.analysis.claims.divergence import possible_loss, widened
 from robustness.analysis.claims.evidence import (
     AtEqualGradients,
     Claim,
+    ClaimEvidence,
     Evidence,
     OnFrechetDistance,
-    Outcome,
     Reading,
     Threshold,
 )
@@ -41,7 +41,7 @@ def claims(context: ClaimContext) -> Iterator[Claim]:
 
 def _against(context: ClaimContext, task: str, name: str, labels: list[str]) -> Claim:
     subject, comparison, rivals = context.subject, context.bases[task], {name: labels}
-    variants: dict[Reading, Outcome] = {}
+    variants: dict[Reading, ClaimEvidence] = {}
     if not budget_of(context.tasks[task]):
         variants[AtEqualGradients()] = _at_equal_gradients(context, comparison, rivals)
     if task in context.frechet:
@@ -51,9 +51,9 @@ def _against(context: ClaimContext, task: str, name: str, labels: list[str]) -> 
     return Claim("beats", task, subject, outcome, variants, (name,), suffix=suffix, in_scores=True)
 
 
-def beats(comparison: Comparison, subject: str, rivals: Rivals) -> Outcome:
+def beats(comparison: Comparison, subject: str, rivals: Rivals) -> ClaimEvidence:
     if lacking := obstacles.unusable(comparison, subject):
-        return Outcome(lacking=lacking)
+        return ClaimEvidence(lacking=lacking)
     labels, lacking = present(comparison, rivals)
     evidence = []
     for rival in labels:
@@ -63,7 +63,7 @@ def beats(comparison: Comparison, subject: str, rivals: Rivals) -> Outcome:
             lacking.append(obstacles.SearchedRival(rival))
         else:
             evidence.append(_lead(comparison, subject, rival))
-    return Outcome(evidence, lacking)
+    return ClaimEvidence(evidence, lacking)
 
 
 def _lead(comparison: Comparison, subject: str, rival: str) -> Evidence:
@@ -87,7 +87,9 @@ def _lead(comparison: Comparison, subject: str, rival: str) -> Evidence:
     )
 
 
-def _at_equal_gradients(context: ClaimContext, comparison: Comparison, rivals: Rivals) -> Outcome:
+def _at_equal_gradients(
+    context: ClaimContext, comparison: Comparison, rivals: Rivals
+) -> ClaimEvidence:
     comparisons, subject = context.comparisons, context.subject
     names = [subject, *(label for labels in rivals.values() for label in labels)]
     run = [comparison.landscapes[name] for name in names if name in comparison.landscapes]
@@ -96,7 +98,7 @@ def _at_equal_gradients(context: ClaimContext, comparison: Comparison, rivals: R
     limits = comparisons.options.at_step, comparisons.budget(comparison.name)
     found = equal_budget(comparisons.curves[GRAD_EVALS], run, *limits)
     if found is None:
-        return Outcome(lacking=[obstacles.NoEqualBudget()])
+        return ClaimEvidence(lacking=[obstacles.NoEqualBudget()])
     budget, steps = found
     outcome = beats(comparisons.build(comparison.name, comparison.scale, steps), subject, rivals)
     return replace(outcome, gradients=budget)

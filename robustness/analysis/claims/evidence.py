@@ -106,7 +106,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ClaimEvidence:
     """Support needs every part of a claim, and any one part can refute it."""
 
     evidence: list[Evidence] = field(default_factory=list)
@@ -175,8 +175,8 @@ class Claim:
     task: str | None
     """A base's label, or None if the claim is about all tasks."""
     subject: str
-    outcome: Outcome
-    variants: dict[Reading, Outcome] = field(default_factory=dict)
+    outcome: ClaimEvidence
+    variants: dict[Reading, ClaimEvidence] = field(default_factory=dict)
     rivals: tuple[str, ...] = ()
     """Their labels, or the names of the paper's methods."""
     axis: str | None = None

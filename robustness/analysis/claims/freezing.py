@@ -15,7 +15,7 @@ from robustness.analysis.measures.heldout import best_row
 from robustness.analysis.measures.quality import Comparison
 from robustness.analysis.tables.scale import Scale
 from robustness.analysis.tables.sources import Sources
-from robustness.study.confirmation import Cell, Confirmation, Contrast
+from robustness.study.confirmation import Confirmation, Contrast, FrozenCell
 from robustness.study.resolved import canonical
 
 
@@ -89,10 +89,10 @@ def feared_values(
     return [float(one) for one in (values[0], against) if np.isfinite(one)]
 
 
-def _cell(sources: Sources, comparison: Comparison, optimizer: str, cell: int) -> Cell:
+def _cell(sources: Sources, comparison: Comparison, optimizer: str, cell: int) -> FrozenCell:
     """An import has no lineage, as nothing here could train it."""
     row = sources.trials.iloc[comparison.landscapes[optimizer].grid.rows[cell].max()]
     study, task = sources.studies[row["store"]], comparison.name
     has_code = study.tasks[task].code and study.optimizers[optimizer].code
     lineage = study.lineage(task, optimizer) if has_code else ""
-    return Cell(optimizer=optimizer, params=json.loads(row["params"]), lineage=lineage)
+    return FrozenCell(optimizer=optimizer, params=json.loads(row["params"]), lineage=lineage)

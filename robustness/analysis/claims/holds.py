@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.context import ClaimContext
-from robustness.analysis.claims.evidence import Claim, Outcome, Verdict
+from robustness.analysis.claims.evidence import Claim, ClaimEvidence, Verdict
 from robustness.analysis.claims.untuned import DefaultQuality, untuned
 from robustness.analysis.intervals import Estimate
 from robustness.analysis.measures.levels import Levels
@@ -49,11 +49,11 @@ def claims(context: ClaimContext) -> Iterator[Claim]:
         outcome = holds(levels, subject, context.good)
         known = context.comparisons.sources.optimizers[subject].defaults
         if not outcome.evidence and not known:
-            outcome = Outcome(lacking=[obstacles.UnknownDefaults(subject)])
+            outcome = ClaimEvidence(lacking=[obstacles.UnknownDefaults(subject)])
         yield Claim("holds", levels.axis.base, subject, outcome, variants, axis=levels.axis.name)
 
 
-def holds(levels: Levels, subject: str, good: float) -> Outcome:
+def holds(levels: Levels, subject: str, good: float) -> ClaimEvidence:
     """A level without an interval leaves the claim open: the defaults may well fail there."""
     each = {label: untuned(one, subject, good) for label, one in levels.comparisons.items()}
     found = {label: outcome.evidence[0] for label, outcome in each.items() if outcome.evidence}
@@ -68,6 +68,6 @@ def holds(levels: Levels, subject: str, good: float) -> Outcome:
     for label in (label for label in levels.axis.values if label not in found):
         why = each[label].lacking[0] if label in each else obstacles.NoResult(subject)
         reasons.setdefault(why, []).append(label)
-    return Outcome(
+    return ClaimEvidence(
         [*evidence], [obstacles.AtLevels(tuple(labels), why) for why, labels in reasons.items()]
     )

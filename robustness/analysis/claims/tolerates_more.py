@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from robustness.analysis import measures
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.context import ClaimContext
-from robustness.analysis.claims.evidence import Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import Claim, ClaimEvidence, Evidence, Threshold
 from robustness.analysis.claims.rivals import Rivals
 from robustness.analysis.claims.wider import Doubt
 from robustness.analysis.measures.levels import Levels
@@ -39,11 +39,11 @@ def claims(context: ClaimContext) -> Iterator[Claim]:
         yield Claim("tolerates-more", axis.base, subject, outcome, variants, (*rivals,), axis.name)
 
 
-def tolerates_more(levels: Levels, subject: str, rivals: Rivals, good: float) -> Outcome:
+def tolerates_more(levels: Levels, subject: str, rivals: Rivals, good: float) -> ClaimEvidence:
     if len(levels.counted) < 2:
-        return Outcome(lacking=[obstacles.FewLevels(len(levels.counted))])
+        return ClaimEvidence(lacking=[obstacles.FewLevels(len(levels.counted))])
     if not isinstance(own := _tolerance(levels, subject, good), Tolerance):
-        return Outcome(lacking=[own])
+        return ClaimEvidence(lacking=[own])
     lacking: list[obstacles.Obstacle] = []
     run = {name for name in levels.optimizers if levels.lacking(name) != [*levels.counted]}
     if absent := tuple(rival for rival, labels in rivals.items() if not run & set(labels)):
@@ -56,7 +56,7 @@ def tolerates_more(levels: Levels, subject: str, rivals: Rivals, good: float) ->
             evidence.append(_lead(own, other))
         else:
             lacking.append(obstacles.NoCommonSeed(subject, rival))
-    return Outcome(evidence, lacking)
+    return ClaimEvidence(evidence, lacking)
 
 
 def _tolerance(levels: Levels, optimizer: str, good: float) -> Tolerance | obstacles.Obstacle:

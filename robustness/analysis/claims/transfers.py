@@ -10,9 +10,9 @@ from robustness.analysis.claims.context import ClaimContext
 from robustness.analysis.claims.divergence import possible_loss, widened
 from robustness.analysis.claims.evidence import (
     Claim,
+    ClaimEvidence,
     Evidence,
     OnFrechetDistance,
-    Outcome,
     Reading,
     Threshold,
 )
@@ -34,19 +34,19 @@ class AcrossTasks(Evidence):
 
 def claims(context: ClaimContext) -> Iterator[Claim]:
     subject, bases = context.subject, context.bases
-    variants: dict[Reading, Outcome] = {}
+    variants: dict[Reading, ClaimEvidence] = {}
     if context.frechet:
         variants[OnFrechetDistance()] = transfers([*(bases | context.frechet).values()], subject)
     yield Claim("transfers", None, subject, transfers([*bases.values()], subject), variants)
 
 
-def transfers(comparisons: list[Comparison], subject: str) -> Outcome:
+def transfers(comparisons: list[Comparison], subject: str) -> ClaimEvidence:
     found = transfer(comparisons, subject)
     if len(tasks := tuple(found.tasks)) < 2:
-        return Outcome(lacking=[obstacles.FewTasks(len(tasks))])
+        return ClaimEvidence(lacking=[obstacles.FewTasks(len(tasks))])
     _, once, phi = found.heldout
     if np.isnan(phi.value):
-        return Outcome(lacking=[obstacles.NothingShared(subject, found.shared_cells)])
+        return ClaimEvidence(lacking=[obstacles.NothingShared(subject, found.shared_cells)])
     used = [one for one in comparisons if one.name in tasks]
     blocking = (
         obstacles.few_seeds(found.seeds)
@@ -66,7 +66,7 @@ def transfers(comparisons: list[Comparison], subject: str) -> Outcome:
             measure, figure, threshold, found.seeds, blocking, unsteady=unsteady, tasks=tasks
         )
 
-    return Outcome(
+    return ClaimEvidence(
         [
             evidence("phi", phi, MOST_PHI, lost_once, -lost_per_task),
             evidence("tuned_once", once, LEAST_TUNED_ONCE, -lost_once),

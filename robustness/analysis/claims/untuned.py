@@ -7,7 +7,7 @@ from robustness.analysis import measures
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.context import ClaimContext
 from robustness.analysis.claims.divergence import possible_loss, widened
-from robustness.analysis.claims.evidence import Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import Claim, ClaimEvidence, Evidence, Threshold
 from robustness.analysis.intervals import jackknife
 from robustness.analysis.measures.quality import Comparison
 from robustness.analysis.tables.landscape import Grid
@@ -24,11 +24,11 @@ class DefaultQuality(Evidence):
 def claims(context: ClaimContext) -> Iterator[Claim]:
     subject = context.subject
 
-    def read(comparison: Comparison, good: float) -> Outcome:
+    def read(comparison: Comparison, good: float) -> ClaimEvidence:
         landscape = comparison.landscapes.get(subject)
         has_cell = landscape and landscape.grid.default is not None
         if not (has_cell or context.comparisons.sources.optimizers[subject].defaults):
-            return Outcome(lacking=[obstacles.UnknownDefaults(subject)])
+            return ClaimEvidence(lacking=[obstacles.UnknownDefaults(subject)])
         return untuned(comparison, subject, good)
 
     for task, comparison in context.bases.items():
@@ -36,13 +36,13 @@ def claims(context: ClaimContext) -> Iterator[Claim]:
         yield Claim("untuned", task, subject, read(comparison, context.good), variants)
 
 
-def untuned(comparison: Comparison, subject: str, good: float) -> Outcome:
+def untuned(comparison: Comparison, subject: str, good: float) -> ClaimEvidence:
     if lacking := obstacles.unusable(comparison, subject):
-        return Outcome(lacking=lacking)
+        return ClaimEvidence(lacking=lacking)
     landscape = comparison.landscapes[subject]
     cell = landscape.grid.default
     if cell is None or not landscape.scored[cell].any():
-        return Outcome(lacking=[obstacles.NoDefaultCell(subject, comparison.plane.says_lr)])
+        return ClaimEvidence(lacking=[obstacles.NoDefaultCell(subject, comparison.plane.says_lr)])
     seeds = int(landscape.scored[cell].sum())
     found = jackknife(
         comparison.replicates(subject, lambda g: measures.mean(g.unclipped[cell])), seeds
@@ -59,4 +59,4 @@ def untuned(comparison: Comparison, subject: str, good: float) -> Outcome:
     evidence = DefaultQuality(
         "default_quality", found, threshold, seeds, blocking, unsteady=unsteady, grid=landscape.grid
     )
-    return Outcome([evidence])
+    return ClaimEvidence([evidence])

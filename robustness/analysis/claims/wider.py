@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from robustness.analysis import measures
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.context import ClaimContext
-from robustness.analysis.claims.evidence import Claim, Evidence, Outcome, Threshold
+from robustness.analysis.claims.evidence import Claim, ClaimEvidence, Evidence, Threshold
 from robustness.analysis.claims.rivals import Rivals, present
 from robustness.analysis.measures import area, pairs
 from robustness.analysis.measures.quality import Comparison
@@ -50,9 +50,9 @@ def claims(context: ClaimContext) -> Iterator[Claim]:
         yield Claim("wider", task, subject, outcome, variants, tuple(rivals))
 
 
-def wider(comparison: Comparison, subject: str, rivals: Rivals, good: float) -> Outcome:
+def wider(comparison: Comparison, subject: str, rivals: Rivals, good: float) -> ClaimEvidence:
     if lacking := obstacles.unusable(comparison, subject):
-        return Outcome(lacking=lacking)
+        return ClaimEvidence(lacking=lacking)
     labels, lacking = present(comparison, rivals)
     boxes, evidence = comparison.plane.compared, []
     if rateless := tuple(name for name in [subject, *labels] if name in comparison.plane.rateless):
@@ -66,7 +66,7 @@ def wider(comparison: Comparison, subject: str, rivals: Rivals, good: float) -> 
             evidence.append(_lead(comparison, subject, rival, good))
         else:
             lacking.append(obstacles.NoCommonSeed(subject, rival))
-    return Outcome(evidence, lacking)
+    return ClaimEvidence(evidence, lacking)
 
 
 def _lead(comparison: Comparison, subject: str, rival: str, good: float) -> Evidence:

@@ -28,7 +28,7 @@ from robustness.study.resolved import (
 
 
 @dataclass(frozen=True)
-class Layout:
+class TaskGrids:
     """One task's grids, which share one list of seeds."""
 
     seeds: np.ndarray
@@ -98,7 +98,7 @@ Searches = dict[str, tuple[Search, list[int]]]
 """For each optimizer, its search and the seeds."""
 
 
-def lay_out(sources: Sources) -> dict[str, Layout]:
+def lay_out(sources: Sources) -> dict[str, TaskGrids]:
     catalog = _Catalog()
     params = sources.trials["params"].cat
     numbers = np.array([catalog.number(json.loads(text)) for text in params.categories], int)
@@ -153,7 +153,7 @@ def _layout(
     searches: Searches,
     sources: Sources,
     catalog: _Catalog,
-) -> Layout:
+) -> TaskGrids:
     trial = ["optimizer", "cell", "seed"]
     rows = rows.iloc[np.argsort(rows["status"] == "failed", kind="stable")]
     repeated = rows.duplicated(trial)
@@ -176,7 +176,7 @@ def _layout(
             grid = _as_planned(grid, *searches[name], seeds, made[made["optimizer"] == name])
         grids[name] = grid
     unbegun = [name for name in searches if name not in grids]
-    return Layout(seeds, grids, turns is not None, int(conflicts.sum()), unbegun)
+    return TaskGrids(seeds, grids, turns is not None, int(conflicts.sum()), unbegun)
 
 
 def _turns(rows: pd.DataFrame) -> pd.Series | None:

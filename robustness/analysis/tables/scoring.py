@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from robustness.analysis.tables.curves import Curves
-from robustness.analysis.tables.grids import Layout
+from robustness.analysis.tables.grids import TaskGrids
 from robustness.analysis.tables.landscape import Landscape, State
 from robustness.analysis.tables.scale import Scale
 from robustness.study.resolved import Task
@@ -21,7 +21,7 @@ class ScoreReader:
     curves: dict[str, Curves]
 
     def landscapes(
-        self, task: Task, layout: Layout, scale: Scale, steps: Steps
+        self, task: Task, layout: TaskGrids, scale: Scale, steps: Steps
     ) -> dict[str, Landscape]:
         state, scores, untrained = self._outcomes(task, layout, scale.name, steps)
         # Row -1, a trial that was never run, reads the entry that is appended here.
@@ -40,7 +40,7 @@ class ScoreReader:
         }
 
     def _outcomes(
-        self, task: Task, layout: Layout, metric: str, steps: Steps
+        self, task: Task, layout: TaskGrids, metric: str, steps: Steps
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         trials = self.trials
         failed, diverged = ((trials["status"] == s).to_numpy() for s in ("failed", "diverged"))

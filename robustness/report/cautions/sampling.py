@@ -7,12 +7,12 @@ import numpy as np
 from robustness.analysis.measures import area, mean
 from robustness.analysis.measures.quality import Comparison
 from robustness.analysis.options import AnalysisOptions
-from robustness.analysis.tables.grids import Layout
+from robustness.analysis.tables.grids import TaskGrids
 from robustness.analysis.wording import listing, number
 from robustness.report.names import Call
 
 
-def about_searches(comparison: Comparison, layout: Layout, call: Call) -> Iterator[str]:
+def about_searches(comparison: Comparison, layout: TaskGrids, call: Call) -> Iterator[str]:
     if layout.unbegun:
         yield f"the search has no trial yet for {listing(map(call, layout.unbegun))}."
     adaptive = [name for name, one in comparison.landscapes.items() if one.grid.adaptive]

@@ -12,7 +12,7 @@ from robustness.analysis.measures import ROUNDING
 from robustness.analysis.measures.quality import Comparison
 from robustness.analysis.measures.summary import held_out_best
 from robustness.analysis.tables.budget import are_unequal, budget_of
-from robustness.analysis.tables.grids import Layout
+from robustness.analysis.tables.grids import TaskGrids
 from robustness.analysis.tables.landscape import Grid
 from robustness.analysis.tables.plane import is_grid
 from robustness.analysis.tables.scorers import PUBLISHED
@@ -161,7 +161,7 @@ def about_the_best_cells(
             )
 
 
-def _missing(layout: Layout, rows: pd.DataFrame) -> Iterator[str]:
+def _missing(layout: TaskGrids, rows: pd.DataFrame) -> Iterator[str]:
     causes = {
         "unrun": "not yet run",
         "failed": "failed or without a score",

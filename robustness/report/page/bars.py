@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustness.analysis.claims.evidence import Evidence, Outcome
+from robustness.analysis.claims.evidence import ClaimEvidence, Evidence
 from robustness.analysis.intervals import Estimate
 
 _MARGIN = 6
@@ -47,7 +47,7 @@ def _thresholds(evidence: Evidence) -> list[float]:
     return [value, -value if evidence.threshold.relation == "above" else value]
 
 
-def against_thresholds(outcome: Outcome) -> list[Bar | None]:
+def against_thresholds(outcome: ClaimEvidence) -> list[Bar | None]:
     """Parts that measure the same thing share a scale."""
     found = []
     for one in outcome.evidence:

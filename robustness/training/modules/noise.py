@@ -22,7 +22,7 @@ _NOTHING = nullcontext()
 _PLACING = ("device", "pin_memory", "layout", "memory_format", "generator")
 
 
-class Request(NamedTuple):
+class RandomCall(NamedTuple):
     """A call of a random operation whose result depends on no tensor's values."""
 
     caller: Any
@@ -44,7 +44,7 @@ def seed_of(generator: torch.Generator, draw: int, loss: int) -> int:
 
 
 def drawn(
-    wanted: Mapping[str, Sequence[Request]], generator: torch.Generator, draw: int
+    wanted: Mapping[str, Sequence[RandomCall]], generator: torch.Generator, draw: int
 ) -> dict[str, list[Tensor]]:
     """For each loss."""
     numbers: dict[str, list[Tensor]] = {name: [] for name in wanted}
@@ -57,7 +57,7 @@ def drawn(
 
 def _request(
     caller: Any, operation: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Request | None:
+) -> RandomCall | None:
     name = str(operation).split(".")[1]
     has_blank = name.endswith(("_", "_like")) or operation is aten.bernoulli.p
     if len(tensors_in((args, kwargs))) != has_blank or kwargs.get("generator") is not None:
@@ -65,10 +65,10 @@ def _request(
     # Which of these dropout calls, and in what dtype, depends on vmap and the precision.
     if name.startswith("bernoulli"):
         mask = args[0].shape, torch.bool
-        return Request(caller, aten.bernoulli_.float, mask, args[1:] or (0.5,), {})
+        return RandomCall(caller, aten.bernoulli_.float, mask, args[1:] or (0.5,), {})
     blank = (args[0].shape, args[0].dtype) if has_blank else None
     kept = {key: value for key, value in kwargs.items() if key not in _PLACING}
-    return Request(caller, operation, blank, args[has_blank:], kept)
+    return RandomCall(caller, operation, blank, args[has_blank:], kept)
 
 
 class Intercepting(TorchDispatchMode):
@@ -80,7 +80,7 @@ class Intercepting(TorchDispatchMode):
         self._caller = function
         return self
 
-    def numbers_for(self, request: Request) -> Tensor | None:
+    def numbers_for(self, request: RandomCall) -> Tensor | None:
         raise NotImplementedError
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -106,16 +106,16 @@ class Intercepting(TorchDispatchMode):
 class Noting(Intercepting):
     def __init__(self) -> None:
         super().__init__()
-        self.requests: list[Request] = []
+        self.requests: list[RandomCall] = []
 
-    def numbers_for(self, request: Request) -> None:
+    def numbers_for(self, request: RandomCall) -> None:
         self.requests.append(request)
 
 
 class Substituting(Intercepting):
     """A call that was not foreseen draws for itself, and the step is then found not traceable."""
 
-    def __init__(self, requests: Sequence[Request], numbers: Sequence[Tensor]) -> None:
+    def __init__(self, requests: Sequence[RandomCall], numbers: Sequence[Tensor]) -> None:
         super().__init__()
         self._waiting = deque(zip(requests, numbers, strict=True))
 
@@ -123,6 +123,6 @@ class Substituting(Intercepting):
         is_next = self._waiting and self._waiting[0][0].caller == function
         return super().around(function) if is_next else _NOTHING
 
-    def numbers_for(self, request: Request) -> Tensor | None:
+    def numbers_for(self, request: RandomCall) -> Tensor | None:
         is_next = self._waiting and self._waiting[0][0] == request
         return self._waiting.popleft()[1] if is_next else None

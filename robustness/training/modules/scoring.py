@@ -10,7 +10,7 @@ from robustness.training.evaluation import metrics_at, scored_at_once
 from robustness.training.memory import peak_bytes
 from robustness.training.pack import over_trials, repeated
 from robustness.training.problem import started
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.trees import map_tensors
 from robustness.training.workload import Tensors, Workload
 
@@ -27,7 +27,7 @@ def scores_in_packs(workload: Workload) -> bool:
     def one(x: Tensor, y: Tensor, buffers: Tensors) -> Tensors:
         return metrics_at(game, x, y, buffers, seed=0)
 
-    before = Snapshot(workload)
+    before = PluginState(workload)
     try:
         taken = peak_bytes(workload.device, lambda: alone.update(one(*own)))
         if taken * scored_at_once(game) > _MOST_BYTES or before.changed():

@@ -21,7 +21,7 @@ from robustness.training.probing import stray_generators
 from robustness.training.problem import described
 from robustness.training.randomness import SET_UP_SEED, others_seeded, seeded
 from robustness.training.recovery import is_out_of_memory
-from robustness.training.snapshot import Snapshot
+from robustness.training.snapshot import PluginState
 from robustness.training.trees import map_tensors, tensors_in
 from robustness.training.workload import ContractError, Point, Tensors, Workload
 
@@ -47,7 +47,7 @@ class ModuleWorkload(Workload):
     _players: Players
     _keeps_state: bool
     """Whether a loss changes the modules' plain attributes, as by counting its calls."""
-    _noise: Mapping[str, Sequence[noise.Request]]
+    _noise: Mapping[str, Sequence[noise.RandomCall]]
     """For each of the user's losses, y's first."""
 
     @classmethod
@@ -93,7 +93,7 @@ class ModuleWorkload(Workload):
             # Or training would depend on how often, and how many, trials are scored.
             if self._keeps_state:
                 stack.callback(
-                    Snapshot([*self._players.children(), self._players.constants]).restore
+                    PluginState([*self._players.children(), self._players.constants]).restore
                 )
             rewriting = Rewriting(self.placed, for_vmap=self.packs_evaluation)
             return self._players.call(point, function, rewriting, is_scoring=True)
@@ -104,7 +104,7 @@ class ModuleWorkload(Workload):
                 self._rehearse()
                 if not any("packs_evaluation" in vars(one) for one in self._users_own()):
                     self.packs_evaluation = scores_in_packs(self)
-        before = Snapshot(self)
+        before = PluginState(self)
         built = Players(self._modules_built(), self.placed, self._players.moving)
         # While `self` stays as it is, one recorded step serves every seed. But a user who keeps
         # the new modules somewhere may call them from there.
@@ -204,7 +204,7 @@ class ModuleWorkload(Workload):
         self._players = Players(modules, self.placed)
         losses = [self.users_method(method) for method in ("objective", "objective_for_x")]
         sides = dict(zip(losses, "yx", strict=True)) if self.has_two_losses() else {losses[0]: "xy"}
-        before, as_built = Snapshot(self), Snapshot(modules)
+        before, as_built = PluginState(self), PluginState(modules)
         try:
             first = next(endless(self, self.batches, torch.Generator().manual_seed(SET_UP_SEED)))
             batch, moving, strays = map_tensors(self.placed, first), set(), []
@@ -250,7 +250,7 @@ class ModuleWorkload(Workload):
                 )
         return writes.to(self._players.constants)
 
-    def _noise_of(self, batch: Any, name: str) -> list[noise.Request]:
+    def _noise_of(self, batch: Any, name: str) -> list[noise.RandomCall]:
         """Raises if torch.func refuses the loss."""
         x, y, buffers = map_tensors(lambda t: self.placed(t.detach()), self._players.start())
 

@@ -19,7 +19,13 @@ from robustness.training.steps.comparison import first_difference
 from robustness.training.steps.compiled.building import BuildError, built
 from robustness.training.steps.compiled.examples import CompiledExamples
 from robustness.training.steps.compiled.step import CompiledStep
-from robustness.training.steps.contract import Outcome, Program, Step, UnfitError, UnsupportedError
+from robustness.training.steps.contract import (
+    Step,
+    StepOutput,
+    StepProgram,
+    UnfitError,
+    UnsupportedError,
+)
 from robustness.training.steps.cuda_graph import CudaGraphStep
 from robustness.training.steps.plain import PlainStep
 from robustness.training.steps.recorded import RecordedStep
@@ -151,8 +157,8 @@ class Stepper:
         self._say(f"takes a slower step than `{name}`, as {cause}")
 
     def take(
-        self, program: Program, own: list[Tensor], block: Sequence[Inputs], traceable: bool
-    ) -> Outcome:
+        self, program: StepProgram, own: list[Tensor], block: Sequence[Inputs], traceable: bool
+    ) -> StepOutput:
         """Take the first step of `block`, or more. Its steps must have the same form."""
         first = block[0]
         plain = PlainStep(program.function_for(first), own, first.tensors)
@@ -174,7 +180,7 @@ class Stepper:
         return plain(own, [first.tensors])
 
     def _ready(
-        self, kind: type[Step], program: Program, own: list[Tensor], first: Inputs
+        self, kind: type[Step], program: StepProgram, own: list[Tensor], first: Inputs
     ) -> _OnTrial | None:
         shapes = tuple(tensor.shape[kind.in_turn :] for tensor in own)
         key = (program.key, kind, first.form, shapes)
@@ -204,10 +210,10 @@ class Stepper:
         kind: type[Step],
         on_trial: _OnTrial,
         plain: PlainStep,
-        program: Program,
+        program: StepProgram,
         own: list[Tensor],
         block: Sequence[Inputs],
-    ) -> Outcome | None:
+    ) -> StepOutput | None:
         """None if this way has just been dropped."""
         first, end = block[0], self._workload.steps
         is_early = on_trial.compared < _COMPARED_AT_FIRST
@@ -242,7 +248,7 @@ class Stepper:
             raise StartOver
         return None
 
-    def _drop(self, kind: type[Step], on_trial: _OnTrial, program: Program, cause: str) -> None:
+    def _drop(self, kind: type[Step], on_trial: _OnTrial, program: StepProgram, cause: str) -> None:
         on_trial.step = None
         self.release()
         self._dropped.add((program.key, kind))

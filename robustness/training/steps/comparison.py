@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from robustness.training.dispatch import TorchDispatchMode
-from robustness.training.steps.contract import Outcome
+from robustness.training.steps.contract import StepOutput
 from robustness.training.trees import map_tensors
 
 # Both in units of the dtype's ε.
@@ -28,7 +28,7 @@ _EXACT = {"max", "min", "amax", "amin"}
 
 
 def first_difference(
-    found: Outcome, expected: Outcome, own: list[Tensor], plain: Callable[[], Outcome]
+    found: StepOutput, expected: StepOutput, own: list[Tensor], plain: Callable[[], StepOutput]
 ) -> int | None:
     """Of one step from `own`: the first result that differs, counting `finite` last."""
     before = own[: len(expected.carried)]
@@ -63,7 +63,7 @@ def _largest(tensor: Tensor) -> Tensor:
     return (flat if flat.is_floating_point() else flat.double()).abs().amax(1).double()
 
 
-def _gaps(one: Outcome, other: Outcome) -> Tensor:
+def _gaps(one: StepOutput, other: StepOutput) -> Tensor:
     """[results, trials]. Infinite where either is not finite."""
     pairs = zip([*one.carried, one.finite[0]], [*other.carried, other.finite[0]], strict=True)
     gaps = [_largest(a - b if a.is_floating_point() else a != b) for a, b in pairs]

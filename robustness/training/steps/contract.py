@@ -16,7 +16,7 @@ next values, then whether each trial is finite, and apart from these a trial's g
 """
 
 
-class Program(NamedTuple):
+class StepProgram(NamedTuple):
     """A pack's step. Programs with the same `key` are the same function."""
 
     key: Hashable
@@ -26,7 +26,7 @@ class Program(NamedTuple):
     """The function for all inputs of that form."""
 
 
-class Outcome(NamedTuple):
+class StepOutput(NamedTuple):
     carried: list[Tensor]
     finite: Tensor
     """[steps, trials]."""
@@ -58,7 +58,7 @@ class Step(ABC):
     def __init__(self, function: Function, own: list[Tensor], shared: list[Tensor]) -> None: ...
 
     @abstractmethod
-    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> Outcome:
+    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         """Take the first of these steps, or as many as it likes. Must leave `own` as it is."""
 
     def release(self) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from robustness.training.steps.contract import Function, Outcome, Step
+from robustness.training.steps.contract import Function, Step, StepOutput
 from robustness.training.steps.recorded import record
 
 _WARM_UP_STEPS = 2
@@ -37,7 +37,7 @@ class CudaGraphStep(Step):
         _fill(self._own[: self._carried], carried)
         self._finite.copy_(finite)
 
-    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> Outcome:
+    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         if self._replay is None:
             self._own, self._shared = ([t.clone() for t in group] for group in (own, steps[0]))
             self._finite = own[0].new_empty(len(own[0]), dtype=torch.bool)
@@ -48,7 +48,9 @@ class CudaGraphStep(Step):
             _fill(self._shared, shared)
             self._replay()
             row.copy_(self._finite)
-        return Outcome([t.clone() for t in self._own[: self._carried]], finite, self._evaluations)
+        return StepOutput(
+            [t.clone() for t in self._own[: self._carried]], finite, self._evaluations
+        )
 
 
 def _fill(places: Sequence[Tensor], tensors: Sequence[Tensor]) -> None:

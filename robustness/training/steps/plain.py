@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from robustness.training.steps.contract import Function, Outcome, Step
+from robustness.training.steps.contract import Function, Step, StepOutput
 
 
 class PlainStep(Step):
@@ -13,6 +13,6 @@ class PlainStep(Step):
     def __init__(self, function: Function, own: list[Tensor], shared: list[Tensor]) -> None:
         self._function = function
 
-    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> Outcome:
+    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         (*carried, finite), evaluations = self._function(own, steps[0])
-        return Outcome(carried, finite[None], evaluations)
+        return StepOutput(carried, finite[None], evaluations)

@@ -11,7 +11,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.utils.weak import WeakIdKeyDictionary
 
 from robustness.training.dispatch import TorchDispatchMode, shape_depends_on_values
-from robustness.training.steps.contract import Function, Outcome, Step, UnfitError
+from robustness.training.steps.contract import Function, Step, StepOutput, UnfitError
 from robustness.training.trees import map_tensors, tensors_in
 
 aten = torch.ops.aten
@@ -34,9 +34,9 @@ class RecordedStep(Step):
     def __init__(self, function: Function, own: list[Tensor], shared: list[Tensor]) -> None:
         self._graph, self._evaluations = record(function, own, shared)
 
-    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> Outcome:
+    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         *carried, finite = self._graph.forward(*own, *steps[0])
-        return Outcome(carried, finite[None], self._evaluations)
+        return StepOutput(carried, finite[None], self._evaluations)
 
 
 def record(function: Function, own: list[Tensor], shared: list[Tensor]) -> Recording:

@@ -42,12 +42,12 @@ extern "C" void run(char* const (*starts)[TENSORS], const long (*strides)[TENSOR
 """
 
 
-class Source(NamedTuple):
+class CppSource(NamedTuple):
     text: str
     scratch_bytes: int
 
 
-def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
+def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> CppSource:
     """`tensors` are the buffers that the caller passes. All others lie in its scratch memory."""
     # What torch makes stays where torch put it, and the scratch memory holds its address.
     elsewhere = {one.target.buffer for one in statements if one.kind == "torch"}
@@ -78,7 +78,7 @@ def write(statements: Sequence[Statement], tensors: Sequence[Buffer]) -> Source:
         f"constexpr long TENSORS = {len(tensors)};",
         "static void step(char* const* tensors, char* scratch, Torch torch) {",
     ]
-    return Source("\n".join([*lines, *calls, "}", _RUN]), scratch_bytes)
+    return CppSource("\n".join([*lines, *calls, "}", _RUN]), scratch_bytes)
 
 
 def _kind_of_function(text: str) -> str:

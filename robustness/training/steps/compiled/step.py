@@ -9,7 +9,13 @@ from robustness.training.steps.compiled.building import BuildError
 from robustness.training.steps.compiled.kernel import Kernel, ThreadsError
 from robustness.training.steps.compiled.layers import SpelledOutInstanceNorm
 from robustness.training.steps.compiled.program import NotCompilableError
-from robustness.training.steps.contract import Function, Outcome, Step, UnfitError, UnsupportedError
+from robustness.training.steps.contract import (
+    Function,
+    Step,
+    StepOutput,
+    UnfitError,
+    UnsupportedError,
+)
 from robustness.training.steps.recorded import record
 
 
@@ -33,7 +39,7 @@ class CompiledStep(Step):
             if (result.shape, result.dtype) != (given.shape, given.dtype):
                 raise UnfitError("a buffer changes its shape or type")
 
-    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> Outcome:
+    def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         results = self._kernel([own + shared for shared in steps])
         carried, finite = results[: -len(steps)], results[-len(steps) :]
-        return Outcome(carried, torch.stack(finite), self._evaluations)
+        return StepOutput(carried, torch.stack(finite), self._evaluations)
