@@ -2,7 +2,8 @@
 
     python benchmarks/verdicts.py [--studies 64] [--seeds 5] [--only CLAIM]
 
-Prints the table of docs/verdicts.md. Each file of simulation/ that has `SCENARIOS` adds its rows.
+Prints the rates that docs/verdicts.md and docs/settling.md give. Each file of simulation/ that has
+`SCENARIOS` adds its rows.
 """
 
 import argparse

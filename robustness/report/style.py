@@ -24,7 +24,9 @@ Look = dict[str, Any]
 SMALLEST = 6.0
 """In points; what publishers ask of a figure's text."""
 
-# Each has a lightness of its own, and stays apart from the rest for colour-blind readers.
+# Each has a lightness of its own, and stays apart from the rest for colour-blind readers: by 9 in
+# CIELAB lightness, and by over 20 in CIELAB distance under simulated protanopia, deuteranopia and
+# tritanopia. Further optimizers pair these colours with other dashes.
 COLOURS = ["#1d58bd", "#f18d14", "#161416", "#2ca15c", "#8c1b14", "#91c9f7", "#c83f7c", "#322476"]
 _DASHES = [
     (),
