@@ -1,4 +1,12 @@
-"""Trains a fine grid only where the good region's border may run, and around the best cell."""
+"""Trains a fine grid only where the good region's border may run, and around the best cell.
+
+After the coarse cells, each round takes the coarsest lattice that still has untrained cells beside
+the border or among the eight around the best cell, and trains those on all seeds. The lattice's
+step goes from `stride` down to 1, so it ends when all of the border lies between trained cells.
+
+This saves trials, not always time: rounds follow one another and the last are small, so a cluster
+that could train the full grid at once finishes that sooner.
+"""
 
 from collections import defaultdict
 from typing import Any

@@ -1,4 +1,8 @@
-"""Telling a pack that has stalled from one that is slow."""
+"""Telling a pack that has stalled from one that is slow.
+
+Each phase of each task and optimizer has a limit of its own. Well before that limit the work is
+suspect, and the run prints its Python stack.
+"""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,7 @@
-"""What all trials of a pack share in each step, brought to the device many steps at a time."""
+"""What all trials of a pack share in each step, brought to the device many steps at a time.
+
+It is drawn on the CPU, so that a seed is the same experiment on every device.
+"""
 
 import itertools
 from collections import defaultdict
