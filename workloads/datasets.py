@@ -116,7 +116,8 @@ def _repair(name: str) -> None:
     """torchvision checks its archives and CIFAR's batches, and unpacks again what is missing.
     The other files that it has unpacked it would trust, or refuse for ever.
 
-    Only a file that is shown to be damaged goes, since a node may be offline.
+    Only a file that is shown to be damaged goes, since a node may be offline. An unpacked file
+    with no archive to be compared with is checked by its length alone.
     """
     import torchvision
     from torchvision.datasets.utils import (

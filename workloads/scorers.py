@@ -135,7 +135,10 @@ def _with_weights(name: str, tensors: dict[str, Tensor]) -> Any:
 
 
 def _downloaded(name: str) -> Any:
-    """Hugging Face's cache names a file of weights by its SHA-256, but never looks at it again."""
+    """Hugging Face's cache names a file of weights by its SHA-256, but never looks at it again.
+
+    A cache without symbolic links keeps no checksum, so damage there goes unseen.
+    """
     import huggingface_hub as hub
     import timm
 

@@ -14,6 +14,10 @@ class PESG(DescentAscent):
     x_ref is the mean of the points that the stage before reached, and at first the start. The
     method ends a stage where it cuts the rate. Here the task cuts it, so a stage ends once γ has
     fallen to half of its greatest value in that stage; or after `stage_steps`, unless that is 0.
+
+    LibAUC 2.0.1 differs. It moves α by lr·(2(margin + b − a) − 2α), up to 999, and draws the first
+    x_ref from N(0, 0.01²). It clips gˣ to ±1 in each coordinate, averages it over steps with a
+    weight of 0.9 on the newest, and decays the weights by 1e-5. Its user ends each stage.
     """
 
     revision = 1
