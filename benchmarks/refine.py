@@ -20,7 +20,7 @@ from robustness.plugins.catalog import load_study
 from robustness.plugins.tasks import load_tasks
 from robustness.store import Result, Store
 from robustness.store.publishing import create, record
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 
 RATE = {"log": [1e-4, 1e2], "num": 33}
 AUC = {"dataset": "digits", "model": "mlp", "imratio": 0.1, "steps": 400, "batch_size": 64}
@@ -39,12 +39,12 @@ def replay(content: dict[str, Any], full: str, out: str) -> int:
     results = {row["trial_id"]: Result(*(row[name] for name in fields)) for row in stored}
     study, _ = load_tasks(load_study(content))
     store = create(out, study)
-    agenda = PendingTrials(study, store)
-    trials, rounds = agenda.first, 0
+    pending = PendingTrials(study, store)
+    trials, rounds = pending.first, 0
     while trials:
         found = [results[trial.trial_id] for trial in trials]
         store.add(trials, found)
-        trials, rounds = agenda.note(trials, found), rounds + 1
+        trials, rounds = pending.note(trials, found), rounds + 1
     record(store)
     return rounds
 

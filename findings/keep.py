@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from robustness.analysis.comparisons import FRECHET, GRAD_EVALS
+from robustness.store.checksum import with_checksum
 from robustness.store.copies import MANIFEST, PUBLISHED
 from robustness.store.folder import Folder
 from robustness.store.schema import METRICS
-from robustness.store.seal import sealed
 from robustness.store.store import Store, with_part
 
 
@@ -33,7 +33,7 @@ def keep(source, target):
         # Half way, two gradients a step have cost what one a step costs by the end.
         wanted = pc.field("step").isin([0, task.steps // 2, task.steps])
         metrics = pa.concat_tables([METRICS.empty_table(), *curves]).filter(wanted)
-        content = sealed(metrics.combine_chunks())
+        content = with_checksum(metrics.combine_chunks())
         # Named by its content, so that git sees no change in a task that has none.
         part = hashlib.sha256(content).hexdigest()[:24]
         folder.write(f"metrics/{part}.parquet", content)

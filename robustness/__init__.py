@@ -1,7 +1,10 @@
 """Hyperparameter-robustness studies of minimax optimizers."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from robustness.moved import MovedModules
 
 if TYPE_CHECKING:
     from robustness.comparing import compare
@@ -36,6 +39,8 @@ __all__ = [
     "replay",
     "run",
 ]
+
+sys.meta_path.append(MovedModules())
 
 # Each name is imported when first used, so that `import robustness` loads neither torch nor Ray.
 _HOMES = {

@@ -14,22 +14,22 @@ from robustness.errors import InputError, RunError
 from robustness.plugins.catalog import LoadedStudy, load_study
 from robustness.plugins.parameters import check_parameters
 from robustness.plugins.tasks import LoadedTask, load_tasks
-from robustness.store import Store, upkeep
+from robustness.store import Store, compaction
 from robustness.store.checkpoints import delete_checkpoints, saved_packs
 from robustness.store.folder import Location
+from robustness.store.locking import locked
+from robustness.store.progress import PROGRESS_COLUMNS, StudyProgress
 from robustness.store.publishing import record
 from robustness.store.repair import mending
 from robustness.store.resuming import check_writable, open_for_run
 from robustness.store.store import FINISHED
-from robustness.store.tally import TALLY_COLUMNS, StudyProgress
-from robustness.store.turns import turn_at
 from robustness.study.confirmation import seed_limit
 from robustness.study.file import Resources
 from robustness.study.origins import Origin
 from robustness.study.reading import StudySource
 from robustness.sweep import cluster
-from robustness.sweep.agenda import PendingTrials, Work
 from robustness.sweep.display import Display
+from robustness.sweep.pending import PendingTrials, Work
 from robustness.sweep.signals import interrupts
 
 _LIBRARIES = ("minimax-robustness", "torch", "ray", "numpy", "pyarrow", "optuna", "timm")
@@ -117,30 +117,32 @@ def train(
             )
             study = loaded.as_stored(study, store.study)
             record(store)
-            agenda, fresh = PendingTrials(study, store), None
+            pending, fresh = PendingTrials(study, store), None
             with _Sweeps(store, loaded, tasks, address, display) as sweeps:
-                if agenda.first:
-                    sweeps.train(agenda)
+                if pending.first:
+                    sweeps.train(pending)
                 if max_seeds is not None:
                     from robustness.sweep.confirming import PendingFreshTrials
 
-                    fresh = PendingFreshTrials(agenda.study, store, max_seeds, display.say)
+                    fresh = PendingFreshTrials(pending.study, store, max_seeds, display.say)
                     while fresh.begin():
                         sweeps.train(fresh)
-            with turn_at(store.folder):
+            with locked(store.folder):
                 mending(store, display.say, lambda: record(store))
-                mending(store, display.say, lambda: upkeep.compact(store))
+                mending(store, display.say, lambda: compaction.compact(store))
             if saved := {name for slot in saved_packs(store.folder) for name in slot.trial_ids}:
                 finished = store.trials(["trial_id", "status"], saved).filter(FINISHED)
                 delete_checkpoints(store.folder, set(finished["trial_id"].to_pylist()))
-            trials = store.trials(TALLY_COLUMNS)
+            trials = store.trials(PROGRESS_COLUMNS)
         except OSError as error:
             raise RunError(
                 f"the run could not go on: {error}. What was stored is safe; "
                 "run the same command again once that is mended"
             ) from error
     return Run(
-        store, StudyProgress.of(agenda.study, trials), unconfirmed=len(fresh.failed) if fresh else 0
+        store,
+        StudyProgress.of(pending.study, trials),
+        unconfirmed=len(fresh.failed) if fresh else 0,
     )
 
 
@@ -160,13 +162,13 @@ class _Sweeps(ExitStack):
         self._address, self._display = address, display
         self._local: bool | None = None
 
-    def train(self, agenda: Work) -> None:
+    def train(self, pending: Work) -> None:
         optimizers, resources = self._loaded.optimizers, self._loaded.resources
         if cluster.is_own(self._address) and _trains_on_cpus(resources):
-            for label in dict.fromkeys(trial.task for trial in agenda.first):
+            for label in dict.fromkeys(trial.task for trial in pending.first):
                 self._tasks[label].check_on_cpu()
         if self._local is None:
-            check_parameters(optimizers, self._tasks, agenda.study.sizes())
+            check_parameters(optimizers, self._tasks, pending.study.sizes())
             self._store.manifest.versions = _versions()
             self.push(self._record_on_error)
             self.enter_context(self._display.running())
@@ -174,7 +176,7 @@ class _Sweeps(ExitStack):
             self.enter_context(interrupts())
         from robustness.sweep.driver import sweep
 
-        sweep(self._store, agenda, self._tasks, optimizers, resources, self._display, self._local)
+        sweep(self._store, pending, self._tasks, optimizers, resources, self._display, self._local)
         # Tune's cycles still hold its trials, and the largest table is yet to be written.
         gc.collect()
 

@@ -8,7 +8,7 @@ from robustness.store.checkpoints import CheckpointSlot
 from robustness.store.publishing import record
 from robustness.store.resuming import open_for_run
 from robustness.study.packing import loss_scales, packable_groups, pair_of
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.recovery import Recovery
 
@@ -26,11 +26,11 @@ def fill(source, out, overrides=(), samples=False):
         how["samples"] = samples and first.seed == study.seeds[0]
         return trainers[pair_of(pack, hosts)[0]].train(optimizer, cells, first.seed, **how)
 
-    agenda, hosts = PendingTrials(study, store), study.hosts()
-    packs = packable_groups(agenda.first, hosts)
+    pending, hosts = PendingTrials(study, store), study.hosts()
+    packs = packable_groups(pending.first, hosts)
     for pack in packs:
         results = [result for _, some in Recovery().train(pack, train) for result in some]
         store.add(pack, results)
-        packs += packable_groups(agenda.note(pack, results), hosts)
+        packs += packable_groups(pending.note(pack, results), hosts)
     record(store)
     return store

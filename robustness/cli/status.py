@@ -7,7 +7,7 @@ from typer import Argument
 from robustness.cli.shared import print_table
 
 if TYPE_CHECKING:
-    from robustness.store.tally import StudyProgress
+    from robustness.store.progress import StudyProgress
 
 _FAILURES_SHOWN = 20
 # Enough to tell a million trials apart, but for a chance of one in 10^8.
@@ -18,33 +18,33 @@ _REPLAY = "To look into a trial: robustness replay STUDY --out DIR --trial ID --
 def status(store: Annotated[str, Argument(metavar="DIR", help="A store.")]) -> None:
     """Trials done, diverged, failed and left, with their causes and the time left."""
     from robustness.store import Store
-    from robustness.store.tally import TALLY_COLUMNS, StudyProgress, duration
+    from robustness.store.progress import PROGRESS_COLUMNS, StudyProgress, duration
 
     opened = Store.open(store)
-    tally = StudyProgress.of(opened.study, opened.trials(TALLY_COLUMNS))
+    progress = StudyProgress.of(opened.study, opened.trials(PROGRESS_COLUMNS))
     print_table(
         ["task", "optimizer", "ok", "diverged", "failed", "left"],
-        [(*pair, c.ok, c.diverged, c.failed, c.left) for pair, c in tally.pairs.items()],
+        [(*pair, c.ok, c.diverged, c.failed, c.left) for pair, c in progress.pairs.items()],
         text_columns=2,
     )
-    if causes := [(key, count) for key, count in tally.divergences.items() if key[2]]:
+    if causes := [(key, count) for key, count in progress.divergences.items() if key[2]]:
         print()
         print_table(
             ["task", "optimizer", "went first", "such as trial", "diverged"],
-            [(*key, tally.examples[key][:_ID_SHOWN], count) for key, count in sorted(causes)],
+            [(*key, progress.examples[key][:_ID_SHOWN], count) for key, count in sorted(causes)],
             text_columns=4,
         )
-        if unknown := tally.total().diverged - sum(count for _, count in causes):
+        if unknown := progress.total().diverged - sum(count for _, count in causes):
             print(f"The store has no cause for the other {unknown:,}")
         print()
-    print_totals(tally)
-    if causes and not tally.failures:
+    print_totals(progress)
+    if causes and not progress.failures:
         print(_REPLAY)
     if any(block.refine and not block.refine.settled for block in opened.study.blocks):
         print("Refining has not ended, and will add trials beyond those counted here")
-    if tally.total().left:
+    if progress.total().left:
         workers = opened.manifest.workers
-        seconds = tally.seconds_left(workers, opened.manifest.estimates)
+        seconds = progress.seconds_left(workers, opened.manifest.estimates)
         if seconds is None:
             print("Time left: not known until each task has finished a trial")
         else:
@@ -58,24 +58,26 @@ def repair(store: Annotated[str, Argument(metavar="DIR", help="A store.")]) -> N
     print("\n".join(repair_at(store)) or "Nothing to mend")
 
 
-def print_totals(tally: "StudyProgress") -> None:
-    total = tally.total()
+def print_totals(progress: "StudyProgress") -> None:
+    total = progress.total()
     print(
         f"{total.finished:,} trials done ({total.diverged:,} of them diverged), "
         f"{total.failed:,} failed, {total.left:,} left"
     )
-    if (fresh := tally.fresh).finished or fresh.failed:
+    if (fresh := progress.fresh).finished or fresh.failed:
         print(
             f"On fresh seeds, to confirm claims: {fresh.finished:,} trials done "
             f"({fresh.diverged:,} of them diverged), {fresh.failed:,} failed"
         )
-    if tally.unplanned:
-        print(f"The store also holds {tally.unplanned:,} other trials, which the report includes")
-    for key, count in tally.failures.most_common(_FAILURES_SHOWN):
+    if progress.unplanned:
+        print(
+            f"The store also holds {progress.unplanned:,} other trials, which the report includes"
+        )
+    for key, count in progress.failures.most_common(_FAILURES_SHOWN):
         task, optimizer, error = key
         print(f"  {count:,} failed on {task} with {optimizer}: {error}")
-        print(f"    such as trial {tally.examples[key][:_ID_SHOWN]}")
-    if (more := len(tally.failures) - _FAILURES_SHOWN) > 0:
+        print(f"    such as trial {progress.examples[key][:_ID_SHOWN]}")
+    if (more := len(progress.failures) - _FAILURES_SHOWN) > 0:
         print(f"  and {more:,} more distinct failures, in the `error` column of the trials table")
-    if tally.failures:
+    if progress.failures:
         print(_REPLAY)

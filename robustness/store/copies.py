@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 
 from robustness.errors import InputError
 from robustness.store.folder import MEND, Folder, footer_notes, parsed
+from robustness.store.locking import seen_under_lock
 from robustness.store.schema import FORMAT, Manifest
-from robustness.store.turns import seen_in_turn
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _newest(
 
 
 def trials(folder: Folder) -> Newest:
-    """Both copies are fetched and checked, so a driver does it once in its turn."""
+    """Both copies are fetched and checked, so a driver does it once under its lock."""
 
     def rank(content: pa.Buffer, revision: int) -> tuple[int, ...]:
         # The first release counted no revisions. A stale table names parts that have since been
@@ -117,7 +117,7 @@ def trials(folder: Folder) -> Newest:
     def revision_of(content: pa.Buffer) -> int:
         return int(footer_notes(content).get(REVISION.encode(), 0))
 
-    if PUBLISHED not in (seen := seen_in_turn(folder)):
+    if PUBLISHED not in (seen := seen_under_lock(folder)):
         seen[PUBLISHED] = _newest(folder, PUBLISHED, revision_of, rank)
     return seen[PUBLISHED]
 

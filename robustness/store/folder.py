@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from robustness.errors import InputError
-from robustness.store.seal import is_sealed, sealed
+from robustness.store.checksum import has_checksum, with_checksum
 
 Location = str | os.PathLike[str]
 
@@ -76,7 +76,7 @@ def parsed(content: pa.Buffer, optional: Iterable[pa.Field] = (), **options: Any
 
 def footer_notes(content: pa.Buffer) -> dict[bytes, bytes]:
     """What was noted in a Parquet file's footer. Raises ValueError if the file is damaged."""
-    if not is_sealed(content.to_pybytes()):
+    if not has_checksum(content.to_pybytes()):
         parsed(content)
     return pq.read_metadata(pa.BufferReader(content)).metadata or {}
 
@@ -163,7 +163,7 @@ class Folder:
         """Raises FileNotFoundError if the file is gone, and DamagedFileError if unreadable."""
         content = self.read(name)
         try:
-            is_sealed(content.to_pybytes())
+            has_checksum(content.to_pybytes())
             return parsed(content, **options)
         except ValueError as error:
             raise DamagedFileError(f"{self}/{name} is damaged ({error}). {MEND}") from error
@@ -198,7 +198,7 @@ class Folder:
             partial.unlink(missing_ok=True)
 
     def write_table(self, name: str, table: pa.Table, **notes: str) -> None:
-        self.write(name, sealed(table, **notes))
+        self.write(name, with_checksum(table, **notes))
 
     @_as_os_error()
     def delete(self, name: str) -> None:

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from robustness.store.folder import Folder
+from robustness.store.locking import locked
 from robustness.store.schema import METRICS, SAMPLES, TRIALS
 from robustness.store.store import Snapshot, among
-from robustness.store.turns import turn_at
 
 SCHEMAS = {"metrics": METRICS, "samples": SAMPLES}
 HAS_SAMPLES = "robustness_has_samples"
@@ -66,8 +66,8 @@ def unused_files(folder: Folder, trials: pa.Table) -> Iterator[str]:
 
 
 def delete(folder: Folder, parts: Iterable[str]) -> None:
-    """For parts that were copied, and whose copies were committed, in this same turn."""
-    with turn_at(folder) as turn:
+    """For parts that were copied, and whose copies were committed, under this same lock."""
+    with locked(folder) as lock:
         for part, directory in itertools.product(parts, SCHEMAS):
-            turn.check()
+            lock.check()
             folder.delete(f"{directory}/{part}.parquet")

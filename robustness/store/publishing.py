@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from robustness.errors import InputError, RunError
 from robustness.store import copies, parts
+from robustness.store.checksum import with_checksum
 from robustness.store.copies import MANIFEST, PUBLISHED
 from robustness.store.folder import Folder, Location
+from robustness.store.locking import locked
 from robustness.store.schema import ATTEMPT, FORMAT, TRIALS, Manifest
-from robustness.store.seal import sealed
 from robustness.store.store import (
     ATTEMPTS,
     Store,
@@ -21,7 +22,6 @@ from robustness.store.store import (
     attempt_samples,
     with_part,
 )
-from robustness.store.turns import turn_at
 from robustness.study.confirmation import merged
 from robustness.study.resolved import Method, Study
 
@@ -76,7 +76,7 @@ def _differences(old: Method, new: Method) -> list[str]:
 
 def record(store: Store) -> None:
     """Save a run's manifest and publish, keeping what another run has added."""
-    with turn_at(store.folder) as turn:
+    with locked(store.folder) as lock:
         # Raises OSError, not InputError, while the store is out of reach.
         stored = Store.of(copies.manifest(store.folder)).manifest
         ours, theirs = store.study, stored.study
@@ -92,26 +92,26 @@ def record(store: Store) -> None:
         store.manifest.devices = sorted({*store.manifest.devices, *stored.devices})
         store.manifest.origins = stored.origins
         store.manifest.confirmations = merged(stored.confirmations, store.manifest.confirmations)
-        turn.check()
+        lock.check()
         store.save_manifest()
         publish(store)
 
 
 def commit(folder: Folder, trials: pa.Table) -> None:
     """Replace the trials table: the one step by which anything published changes."""
-    with turn_at(folder) as turn:
+    with locked(folder) as lock:
         # An older release must refuse this table, since it would publish it anew with less.
         manifest = copies.manifest(folder)
         if manifest.content is not None and (old := Store.of(manifest)).manifest.format < FORMAT:
-            turn.check()
+            lock.check()
             old.save_manifest()
         revision = copies.trials(folder).revision + 1
-        turn.seen.clear()
+        lock.seen.clear()
         # Arrow keeps what it has freed, which here is a whole table.
         pa.default_memory_pool().release_unused()
-        content = sealed(trials, **{copies.REVISION: str(revision)})
+        content = with_checksum(trials, **{copies.REVISION: str(revision)})
         for name in copies.both(PUBLISHED):
-            turn.check()
+            lock.check()
             folder.write(name, content)
 
 
@@ -122,7 +122,7 @@ def publish(store: Store) -> None:
     refers to. After it, the attempts lose to the published rows.
     """
     folder = store.folder
-    with turn_at(folder):
+    with locked(folder):
         if not attempt_names(folder) or not (snapshot := store.snapshot(curves=False)).unpublished:
             return
         fresh = len(snapshot.trials.select(["part"]).filter(among("part", snapshot.unpublished)))
@@ -151,7 +151,7 @@ def _batches(folder: Folder, unpublished: dict[str, pa.Table]) -> Iterator[pa.Ta
 def set_aside(store: Store, tasks: Collection[str], optimizers: Collection[str]) -> str | None:
     """Move these labels' rows into a store of their own inside this one, and name its folder."""
     folder = store.folder
-    with turn_at(folder):
+    with locked(folder):
         publish(store)
         trials = store.published()
         leaving = among("task", tasks) | among("optimizer", optimizers)

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from robustness.store.plan import PLAN_COLUMNS
+from robustness.store.progress import Pair, finished_counts
 from robustness.store.publishing import changes
 from robustness.store.store import FINISHED, Store, among
-from robustness.store.tally import Pair, finished_counts
 from robustness.study.resolved import Block, Study
 
 

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from robustness.errors import RunError
 from robustness.store import copies, parts
 from robustness.store.checkpoints import broken_checkpoints
+from robustness.store.checksum import with_checksum
 from robustness.store.copies import DAMAGED, MISSING
 from robustness.store.folder import DamagedFileError, Folder, Location, footer_notes
+from robustness.store.locking import locked
 from robustness.store.plan import is_planned
 from robustness.store.publishing import commit, publish
 from robustness.store.schema import TRIALS
-from robustness.store.seal import sealed
 from robustness.store.store import (
     ATTEMPTS,
     HOLDS,
@@ -31,7 +32,6 @@ from robustness.store.store import (
     attempt_names,
     lost_parts,
 )
-from robustness.store.turns import turn_at
 from robustness.study.resolved import Study
 
 Answer = TypeVar("Answer")
@@ -46,7 +46,7 @@ def repair(store: Store, retraining: Study | None = None) -> list[str]:
     `retraining`: those are forgotten, so that a run trains them again.
     """
     folder = store.folder
-    with turn_at(folder):
+    with locked(folder):
         notes = [*_mend_manifest(folder), *_mend_trials(folder)]
         for name in attempt_names(folder):
             if _notes(folder, path := f"{ATTEMPTS}/{name}") is None:
@@ -85,9 +85,9 @@ def _keep(folder: Folder, name: str, content: bytes | pa.Buffer) -> None:
 
 
 def _move_away(folder: Folder, name: str) -> None:
-    with turn_at(folder) as turn:
+    with locked(folder) as lock:
         _keep(folder, name, folder.read(name))
-        turn.check()
+        lock.check()
         folder.delete(name)
 
 
@@ -107,9 +107,9 @@ def _restored(newest: copies.Newest) -> Iterator[str]:
             _keep(folder, copy, folder.read(copy))
         if newest.content is None:
             continue
-        with turn_at(folder) as turn:
-            turn.check()
-            turn.seen.clear()
+        with locked(folder) as lock:
+            lock.check()
+            lock.seen.clear()
             folder.write(copy, newest.content)
         if copy == newest.name:
             yield f"{newest.says(copy)}; its spare copy takes its place"
@@ -158,7 +158,7 @@ def _mend_parts(store: Store, retraining: Study | None) -> list[str]:
     lost = trials.filter(among("part", [part for kind, part in wanted if kind == "metrics"]))
     forgotten = lost.filter(is_planned(retraining, lost)) if retraining else lost[:0]
     if len(forgotten):
-        _keep(folder, "trials/forgotten.parquet", sealed(forgotten))
+        _keep(folder, "trials/forgotten.parquet", with_checksum(forgotten))
         commit(folder, trials.filter(~among("trial_id", forgotten["trial_id"])))
     for (kind, part), fault in faults.items():
         if fault == DAMAGED:
@@ -200,8 +200,8 @@ def _clear_unused(folder: Folder, trials: pa.Table) -> list[str]:
     strays = []
     for name in list(parts.unused_files(folder, trials)):
         if _is_read_elsewhere(Snapshot(folder, trials, {}), name):
-            with turn_at(folder) as turn:
-                turn.check()
+            with locked(folder) as lock:
+                lock.check()
                 folder.delete(name)
         else:
             _move_away(folder, name)

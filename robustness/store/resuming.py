@@ -11,9 +11,9 @@ from robustness.errors import InputError, unknown
 from robustness.store import copies, publishing, two_losses
 from robustness.store.checkpoints import delete_checkpoints, saved_packs
 from robustness.store.folder import Folder, Location
+from robustness.store.locking import locked
 from robustness.store.repair import repair
 from robustness.store.store import FINISHED, Store, among
-from robustness.store.turns import turn_at
 from robustness.study.levels import with_levels
 from robustness.study.origins import Origin, noted
 from robustness.study.resolved import Study
@@ -49,7 +49,7 @@ def open_for_run(
 
     `alternating` has the optimizers that never call `grads` under `order: alternating`.
     """
-    with turn_at(Folder(location)):
+    with locked(Folder(location)):
         earlier = (
             None if (found := copies.manifest(Folder(location))).is_absent else Store.of(found)
         )

@@ -294,7 +294,7 @@ class Store:
         return self._read(needed, wanted, skip_damaged, curves=False)[0].select(columns)
 
     def published(self, columns: list[str] = TRIALS.names) -> pa.Table:
-        """The trials table alone, without what workers have added. For a driver in its turn."""
+        """The trials table alone, without what workers have added. For the lock's holder."""
         is_expected = bool(self.folder.names("metrics")) and not attempt_names(self.folder)
         return _published(self._table(is_expected), columns)
 

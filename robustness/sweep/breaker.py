@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from robustness.store.tally import Pair
+from robustness.store.progress import Pair
 from robustness.study.packing import pair_of, shared_settings
 from robustness.study.resolved import Result, Trial, canonical
 

@@ -8,10 +8,10 @@ from robustness.analysis.claims.fresh import RESULT_COLUMNS, results_of
 from robustness.analysis.judgement import Judgement
 from robustness.errors import InputError, RunError
 from robustness.store import Store
+from robustness.store.locking import locked
+from robustness.store.progress import Pair, StudyProgress
 from robustness.store.publishing import record
 from robustness.store.repair import mending
-from robustness.store.tally import Pair, StudyProgress
-from robustness.store.turns import turn_at
 from robustness.study.confirmation import Contrast, merged
 from robustness.study.resolved import Result, Study, Trial
 
@@ -47,10 +47,10 @@ class PendingFreshTrials:
     def sizes(self) -> dict[Pair, int]:
         return self._sizes
 
-    def tally(self) -> StudyProgress:
-        tally = StudyProgress()
-        tally.plan(self._sizes)
-        return tally
+    def progress(self) -> StudyProgress:
+        progress = StudyProgress()
+        progress.plan(self._sizes)
+        return progress
 
     def note(self, trials: Sequence[Trial], results: Sequence[Result]) -> list[Trial]:
         outcomes = zip(trials, results, strict=True)
@@ -69,7 +69,7 @@ class PendingFreshTrials:
 
     def _next_round(self) -> list[Trial]:
         store = self._store
-        with turn_at(store.folder):
+        with locked(store.folder):
             # Another run may have frozen the same claims meanwhile.
             mending(store, self._say, lambda: record(store))
             while True:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from robustness.store.tally import Counts, duration
+from robustness.store.progress import Counts, duration
 
 _LINE_EVERY_SECONDS = 30
 

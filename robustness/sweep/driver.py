@@ -14,19 +14,19 @@ from robustness.plugins.plugin import Plugin
 from robustness.plugins.tasks import LoadedTask
 from robustness.store import Store
 from robustness.store.checkpoints import CheckpointSlot, last_saved, saved_packs
+from robustness.store.progress import Pair, TrialSummary
 from robustness.store.publishing import record
 from robustness.store.repair import mending
 from robustness.store.store import FINISHED
-from robustness.store.tally import Pair, TrialSummary
 from robustness.study.file import Resources
 from robustness.study.packing import Sizes, form_packs, packable_groups, pair_of, tapered
 from robustness.study.resolved import Result, Trial
 from robustness.sweep import nodes
-from robustness.sweep.agenda import Work
 from robustness.sweep.breaker import Allowance, Breaker
 from robustness.sweep.display import Display
 from robustness.sweep.dividing import divide_checkpoint
 from robustness.sweep.job import Job
+from robustness.sweep.pending import Work
 from robustness.sweep.sharing import Sharing
 from robustness.sweep.sizes import SizingFirst, timings
 from robustness.sweep.tuner import WorkerLoss, run_packs
@@ -51,17 +51,17 @@ _STACKS_SHOWN = 3
 
 def sweep(
     store: Store,
-    agenda: Work,
+    pending: Work,
     tasks: dict[str, LoadedTask],
     optimizers: dict[str, Plugin],
     resources: Resources,
     display: Display,
     local: bool,
 ) -> None:
-    """Train the agenda on the Ray that is running. `local` says that it is this machine alone."""
+    """Train what is pending on the running Ray. `local` says that it is this machine alone."""
     booking = nodes.book(resources, local, display.say)
-    groups = _foreseen(agenda)
-    sharing = Sharing(agenda.study, tasks, groups)
+    groups = _foreseen(pending)
+    sharing = Sharing(pending.study, tasks, groups)
     wanted = sharing.hosts
     with nodes.shared_store(store.folder, booking, local) as access:
         display.preparing("preparing the data and sizing packs")
@@ -74,7 +74,7 @@ def sweep(
             optimizers=optimizers,
             # As one object, so that an array which several levels have is sent once.
             data=ray.put({label: tasks[label].data() for label in wanted}),
-            requests={label: StepRequest.of(agenda.study, label, resources) for label in wanted},
+            requests={label: StepRequest.of(pending.study, label, resources) for label in wanted},
         )
         groups = [*map(sharing.as_timed, groups)]
         asked = timings(job, groups) if resources.pack_size == "auto" else []
@@ -83,18 +83,18 @@ def sweep(
 
         def sized(found: dict[Pair, Sizing]) -> _Driver:
             sizes = dict.fromkeys(
-                agenda.study.sizes(), 1 if resources.pack_size == "auto" else resources.pack_size
+                pending.study.sizes(), 1 if resources.pack_size == "auto" else resources.pack_size
             )
             found = sharing.sizings(found)
             for pair, sizing in found.items():
                 sizes[pair] = sizing.size
                 store.manifest.estimates[pair[0]] = sizing.trial_seconds
             cut_freely = [pair for pair, sizing in found.items() if sizing.cuts_freely]
-            return _Driver(store, agenda, sizes, resources, booking, display, cut_freely)
+            return _Driver(store, pending, sizes, resources, booking, display, cut_freely)
 
         workers = max(nodes.capacity(booking), 1)
         # On a cluster that others use too, those that wait might keep the timings from starting.
-        others = max(min(workers, len(agenda.first)) - len(asked), 0) if local else 0
+        others = max(min(workers, len(pending.first)) - len(asked), 0) if local else 0
         try:
             run_packs(
                 SizingFirst(job, store.folder, asked, others, display.say, sized), job, workers
@@ -103,12 +103,12 @@ def sweep(
             access.relay(store.folder, display.say)
 
 
-def _foreseen(agenda: Work) -> list[list[Trial]]:
+def _foreseen(pending: Work) -> list[list[Trial]]:
     """The groups to size packs for. A refined grid may have nothing to train until later."""
-    study, hosts = agenda.study, agenda.study.hosts()
+    study, hosts = pending.study, pending.study.hosts()
     unsettled = [block for block in study.blocks if block.refine and not block.refine.settled]
     later = study.model_copy(update={"blocks": unsettled}).trials()
-    return [*packable_groups(agenda.first, hosts), *packable_groups(later, hosts)]
+    return [*packable_groups(pending.first, hosts), *packable_groups(later, hosts)]
 
 
 class _Driver:
@@ -117,19 +117,19 @@ class _Driver:
     def __init__(
         self,
         store: Store,
-        agenda: Work,
+        pending: Work,
         sizes: Sizes,
         resources: Resources,
         booking: nodes.Booking,
         display: Display,
         cut_freely: Collection[Pair] = (),
     ) -> None:
-        self._store, self._agenda, self._sizes = store, agenda, sizes
-        self._hosts = agenda.study.hosts()
+        self._store, self._pending, self._sizes = store, pending, sizes
+        self._hosts = pending.study.hosts()
         self._cut_freely = {pair: sizes[pair] for pair in cut_freely}
         self._booking, self._display = booking, display
         store.manifest.workers = max(nodes.capacity(booking), 1)
-        self._tally = agenda.tally()
+        self._progress = pending.progress()
         self._publish()
         self._next_publishing = self._next_showing = self._next_count = 0.0
         self._last_result = time.monotonic()
@@ -140,10 +140,10 @@ class _Driver:
         self._running: Counter[Pair] = Counter()
         self._shown: dict[Pair, set[str]] = defaultdict(set)
         self._queue: deque[list[Trial]] = deque()
-        first, agenda.first = agenda.first, []
+        first, pending.first = pending.first, []
         self._most_unpublished = max(_MOST_UNPUBLISHED, len(first) // 20)
         groups = packable_groups(self._without_checkpointed(first), self._hosts)
-        working = [pair for pair, counts in self._tally.pairs.items() if counts.finished]
+        working = [pair for pair, counts in self._progress.pairs.items() if counts.finished]
         self._breaker = Breaker(resources.failures_to_stop, groups, working, self._hosts)
         self._enqueue(groups, store.manifest.workers)
 
@@ -163,7 +163,7 @@ class _Driver:
         return list(waiting.values())
 
     def _enqueue(self, groups: list[list[Trial]], workers: int = 1) -> None:
-        packs = form_packs(groups, self._sizes, workers, self._agenda.study.optimizers)
+        packs = form_packs(groups, self._sizes, workers, self._pending.study.optimizers)
         self._queue.extend(tapered(packs, workers, self._cut_freely))
 
     def _next(self) -> int | None:
@@ -271,7 +271,7 @@ class _Driver:
 
     def _note(self, pack: list[Trial], results: list[Result]) -> None:
         self._last_result = time.monotonic()
-        self._tally.add(
+        self._progress.add(
             TrialSummary(trial.task, trial.optimizer, result.status, result.seconds, result.error)
             for trial, result in zip(pack, results, strict=True)
         )
@@ -284,8 +284,8 @@ class _Driver:
         self._follow(pack, results)
 
     def _follow(self, pack: list[Trial], results: list[Result]) -> None:
-        if more := self._agenda.note(pack, results):
-            self._tally.plan(self._agenda.sizes())
+        if more := self._pending.note(pack, results):
+            self._progress.plan(self._pending.sizes())
             self._enqueue(packable_groups(more, self._hosts))
 
     def _ended(self, pair: Pair) -> None:
@@ -303,7 +303,7 @@ class _Driver:
                     "so its others are left untried. To try more, raise resources.failures_to_stop"
                 )
                 for trial in pack:
-                    self._tally.pairs[trial.task, optimizer].planned -= 1
+                    self._progress.pairs[trial.task, optimizer].planned -= 1
                 # Other optimizers' grids are refined only once each of a round's trials has ended.
                 self._follow(pack, [Result("failed")] * len(pack))
 
@@ -334,9 +334,9 @@ class _Driver:
             pause = max(_PUBLISH_EVERY_SECONDS, (time.monotonic() - now) / _MOST_TIME_PUBLISHING)
             self._next_publishing = now + pause
         if now >= self._next_showing:
-            left = self._tally.seconds_left(manifest.workers, manifest.estimates)
+            left = self._progress.seconds_left(manifest.workers, manifest.estimates)
             if left:
                 # The running packs have been at work since the last one ended, at least.
                 left = max(left - (now - self._last_result), 0)
-            self._display.show(self._tally.total(), left)
+            self._display.show(self._progress.total(), left)
             self._next_showing = now + 0.5

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from robustness.plugins.tasks import LoadedTask
-from robustness.store.tally import Pair
+from robustness.store.progress import Pair
 from robustness.study.resolved import Study, Trial
 from robustness.training.sizing import Sizing
 

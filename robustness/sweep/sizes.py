@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from robustness.optimizers.contract import Optimizer
 from robustness.store.folder import Folder
-from robustness.store.tally import Pair
+from robustness.store.progress import Pair
 from robustness.study.resolved import Trial
 from robustness.sweep.breaker import Allowance
 from robustness.sweep.job import Job, Largest, task_notices

@@ -26,7 +26,7 @@ from typing import Any
 import psutil
 import ray
 
-from robustness.store.tally import duration
+from robustness.store.progress import duration
 from robustness.sweep.watchdog import Pace, Watchdog
 from robustness.training import pulse
 from robustness.training.pulse import Phase, Pulse

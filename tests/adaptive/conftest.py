@@ -20,7 +20,7 @@ from robustness.study.descriptions import (
 )
 from robustness.study.file import resolve
 from robustness.study.resolved import Metric
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 
 DEFAULTS = {"gamma": 1.0, "lambda": 1.0, "beta": 0.9, "order": "simultaneous"}
 # Names that the trials table and the report have uses of their own for.
@@ -81,12 +81,12 @@ def plan():
 
 @pytest.fixture(scope="session")
 def sweep():
-    """Works through an agenda as the driver does, and returns the trials that it trained."""
+    """Works through the pending trials as the driver does, and returns those it trained."""
 
     def run(study, folder, stop=None, pack=10_000, fails=lambda _: False, extend=False):
         store = open_for_run(folder, study, (), print, extend)
-        agenda = PendingTrials(study, store)
-        queue, trained, results = list(agenda.first), [], []
+        pending = PendingTrials(study, store)
+        queue, trained, results = list(pending.first), [], []
         for turn in itertools.count():
             room = pack if stop is None else min(pack, stop - len(trained))
             if not queue or not room:
@@ -96,7 +96,7 @@ def sweep():
             trials, queue = queue[:room], queue[room:]
             made = [Result("failed", error="no") if fails(t) else planted(t) for t in trials]
             trained, results = trained + trials, results + made
-            queue += agenda.note(trials, made)
+            queue += pending.note(trials, made)
         if trained:
             store.add(trained, results)
             record(store)

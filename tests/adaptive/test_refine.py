@@ -13,8 +13,8 @@ from robustness.cli.status import status
 from robustness.errors import InputError
 from robustness.report.cautions import warnings_of
 from robustness.store import Store, load_trials
+from robustness.store.progress import StudyProgress
 from robustness.store.remaining import remaining
-from robustness.store.tally import StudyProgress
 from robustness.study.axes import Range
 from robustness.study.refinement import continued
 from robustness.study.resolved import Refinement

@@ -7,7 +7,7 @@ import pytest
 from robustness.store import Result
 from robustness.store.publishing import record
 from robustness.store.resuming import open_for_run
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 
 pytestmark = pytest.mark.slow
 
@@ -22,11 +22,11 @@ def height(trial):
 
 def train(study, folder, rounds=100):
     store = open_for_run(folder, study, (), print)
-    agenda, trained = PendingTrials(study, store), []
-    trials = agenda.first
+    pending, trained = PendingTrials(study, store), []
+    trials = pending.first
     while trials and (rounds := rounds - 1) >= 0:
         trained += trials
-        trials = agenda.note(trials, [Result("ok", height(t), 0.0, 1) for t in trials])
+        trials = pending.note(trials, [Result("ok", height(t), 0.0, 1) for t in trials])
     store.add(trained, [Result("ok", height(t), 0.0, 1) for t in trained])
     record(store)
     return trained

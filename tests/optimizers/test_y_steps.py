@@ -20,7 +20,7 @@ from robustness.plugins.tasks import load_tasks
 from robustness.store import Result, Store
 from robustness.store.plan import is_planned
 from robustness.store.resuming import open_for_run
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 
 KEPT = Path(__file__).parents[1] / "store/kept"
 NOISY = {"workload": "mccormick", "noise": 0.1, "steps": 3}
@@ -64,12 +64,12 @@ def test_a_cell_at_1_is_the_cell_that_does_not_name_it():
 
 def finished(out, study):
     store = open_for_run(out, study, (), print)
-    agenda, trials = PendingTrials(study, store), []
-    waiting = agenda.first
+    pending, trials = PendingTrials(study, store), []
+    waiting = pending.first
     while waiting:
         results = [Result("ok", 1 / t.params.get("y_steps", 1), 2.0, 5) for t in waiting]
         store.add(waiting, results)
-        trials, waiting = trials + waiting, agenda.note(waiting, results)
+        trials, waiting = trials + waiting, pending.note(waiting, results)
     return trials
 
 

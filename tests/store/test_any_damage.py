@@ -11,7 +11,7 @@ from store.buckets import served_bucket
 from store.stores import add, assert_holds, contents, fail, opened, study
 
 from robustness.errors import InputError
-from robustness.store import Store, load_metrics, load_trials, upkeep
+from robustness.store import Store, compaction, load_metrics, load_trials
 from robustness.store.checkpoints import CheckpointSlot, saved_packs
 from robustness.store.publishing import publish
 
@@ -47,8 +47,8 @@ def history(tmp_path_factory):
     publish(store)
     stage()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(upkeep, "_MERGE_FROM", 2)
-        upkeep.compact(store)
+        patch.setattr(compaction, "_MERGE_FROM", 2)
+        compaction.compact(store)
     for content in (b"early", b"late"):
         stage()
         add(store, PLANNED[:10])
@@ -110,7 +110,7 @@ def assert_recovers(location, place, how, files, read_all, caplog):
         assert content in kept or not name.startswith(("metrics", "samples")), f"{name} is deleted"
 
     add(store, [trial for trial in PLANNED if trial.trial_id not in stored])
-    upkeep.compact(store)
+    compaction.compact(store)
     if (place, how) == ("metrics", "missing"):
         assert load_metrics(location)["trial_id"].nunique() == len(UNPUBLISHED + RUNNING)
     else:

@@ -12,11 +12,11 @@ from store.stores import add, assert_holds, assert_tidy, contents, opened, study
 from robustness.errors import InputError
 from robustness.store import Store, load_metrics, load_trials
 from robustness.store.checkpoints import CheckpointSlot, last_saved, saved_packs
+from robustness.store.compaction import compact
 from robustness.store.folder import DamagedFileError, Folder
 from robustness.store.publishing import publish, record, set_aside
 from robustness.store.repair import mending, repair
 from robustness.store.resuming import check_writable
-from robustness.store.upkeep import compact
 
 PLANNED = list(study().trials())
 
@@ -142,7 +142,7 @@ def test_the_repair_command_mends_and_trains_nothing(tmp_path, files, cli):
 def test_curves_that_repair_gave_up_are_missed_aloud_and_can_come_back(
     tmp_path, files, then, caplog, monkeypatch
 ):
-    monkeypatch.setattr("robustness.store.upkeep._MERGE_FROM", 2)
+    monkeypatch.setattr("robustness.store.compaction._MERGE_FROM", 2)
     whole, store = files["metrics"].read_bytes(), Store.open(tmp_path)
     files["metrics"].unlink()
     assert repair(store) and not repair(store)

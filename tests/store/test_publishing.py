@@ -9,11 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 from store.stores import add, assert_holds, assert_tidy, fail, opened, study
 
-from robustness.store import Result, Store, load_metrics, load_trials, publishing, upkeep
+from robustness.store import Result, Store, compaction, load_metrics, load_trials, publishing
+from robustness.store.compaction import compact
 from robustness.store.folder import Folder
 from robustness.store.publishing import publish, set_aside
 from robustness.store.schema import METRICS, TRIALS
-from robustness.store.upkeep import compact
 
 PLANNED = list(study().trials())
 
@@ -114,7 +114,7 @@ def crash_after(patch, changes):
 @pytest.mark.parametrize("rerun", [[], ["a"]], ids=["compacting", "setting-aside"])
 @pytest.mark.slow
 def test_a_crash_at_any_point_loses_and_repeats_nothing(tmp_path, monkeypatch, rerun):
-    monkeypatch.setattr(upkeep, "_MERGE_FROM", 2)
+    monkeypatch.setattr(compaction, "_MERGE_FROM", 2)
     store = opened(tmp_path / "start")
     add(store, PLANNED[::3])
     publish(store)

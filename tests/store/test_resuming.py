@@ -8,9 +8,9 @@ from robustness.store import Result, Store, load_trials
 from robustness.store.checkpoints import CheckpointSlot, saved_packs
 from robustness.store.copies import PUBLISHED, both
 from robustness.store.folder import Folder
+from robustness.store.progress import StudyProgress
 from robustness.store.publishing import publish, record
 from robustness.store.resuming import check_writable
-from robustness.store.tally import StudyProgress
 
 PLANNED = list(study().trials())
 

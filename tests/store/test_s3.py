@@ -14,7 +14,7 @@ from store.stores import add, assert_holds, contents, opened, study
 from sweep.processes import until
 
 from robustness.errors import InputError
-from robustness.store import Result, Store, load_metrics, load_trials, upkeep
+from robustness.store import Result, Store, compaction, load_metrics, load_trials
 from robustness.store import folder as folders
 from robustness.store.folder import Folder
 from robustness.store.publishing import publish
@@ -34,12 +34,12 @@ def test_credentials_in_a_uri_work_and_are_never_shown_or_stored(served, monkeyp
     bucket, endpoint = served
     host = endpoint["AWS_ENDPOINT_URL"].removeprefix("http://")
     uri = f"s3://dummy:{SECRET}@results/study?scheme=http&endpoint_override={host}&region=us-east-1"
-    monkeypatch.setattr(upkeep, "_MERGE_FROM", 2)
+    monkeypatch.setattr(compaction, "_MERGE_FROM", 2)
     store, said = opened(uri), []
     for half in (PLANNED[::2], PLANNED[1::2]):
         add(store, half)
         publish(store)
-    upkeep.compact(store)
+    compaction.compact(store)
     assert len(store.folder.names("metrics")) == 1
     opened(uri, rerun=["a"], say=said.append)
     assert_holds(uri, PLANNED[10:])

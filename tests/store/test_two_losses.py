@@ -17,7 +17,7 @@ from robustness.plugins.tasks import load_tasks
 from robustness.store import Store
 from robustness.store.checkpoints import CheckpointSlot, saved_packs
 from robustness.store.resuming import open_for_run
-from robustness.sweep.agenda import PendingTrials
+from robustness.sweep.pending import PendingTrials
 
 KEPT = Path(__file__).with_name("kept")
 STUDY = KEPT / "plugins.yaml"

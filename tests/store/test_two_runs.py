@@ -9,12 +9,12 @@ import pytest
 from store.stores import add, assert_curves_match, assert_holds, assert_tidy, opened, study
 
 from robustness.errors import RunError
-from robustness.store import Store, load_trials, parts, turns, upkeep
+from robustness.store import Store, compaction, load_trials, locking, parts
+from robustness.store.compaction import compact
 from robustness.store.folder import Folder
+from robustness.store.locking import locked
 from robustness.store.publishing import publish, record, set_aside
 from robustness.store.repair import repair
-from robustness.store.turns import turn_at
-from robustness.store.upkeep import compact
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +30,7 @@ def in_small_parts(path):
 
 
 def test_drivers_and_a_reader_at_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "_MERGE_FROM", 2)
+    monkeypatch.setattr(compaction, "_MERGE_FROM", 2)
 
     def drive(attempt):
         store = opened(tmp_path)
@@ -110,7 +110,7 @@ def test_a_killed_driver_does_not_block_the_next(tmp_path):
     add(store, PLANNED)
     claim = tmp_path / ".killed.turn"
     claim.touch()
-    nearly_lapsed = time.time() - turns._LAPSE_SECONDS + 0.5
+    nearly_lapsed = time.time() - locking._LAPSE_SECONDS + 0.5
     os.utime(claim, (nearly_lapsed, nearly_lapsed))
     publish(store)
     assert len(store.published()) == len(PLANNED)
@@ -119,10 +119,10 @@ def test_a_killed_driver_does_not_block_the_next(tmp_path):
 
 def test_a_long_turn_is_renewed(tmp_path, monkeypatch):
     renewals = []
-    claim = turns.Turn._claim
-    monkeypatch.setattr(turns.Turn, "_claim", lambda turn: renewals.append(claim(turn)))
-    monkeypatch.setattr(turns, "_RENEW_EVERY_SECONDS", 0.01)
-    with turn_at(Folder(tmp_path)):
+    claim = locking.Lock._claim
+    monkeypatch.setattr(locking.Lock, "_claim", lambda lock: renewals.append(claim(lock)))
+    monkeypatch.setattr(locking, "_RENEW_EVERY_SECONDS", 0.01)
+    with locked(Folder(tmp_path)):
         deadline = time.monotonic() + 60
         while len(renewals) < 3 and time.monotonic() < deadline:
             time.sleep(0.01)

@@ -17,8 +17,8 @@ from robustness.study.packing import packable_groups
 from robustness.sweep import driver as drivers
 from robustness.sweep import job as jobs
 from robustness.sweep import nodes, tuner, worker
-from robustness.sweep.agenda import PendingTrials
 from robustness.sweep.display import Display
+from robustness.sweep.pending import PendingTrials
 from robustness.sweep.sizes import SizingFirst, timings
 from robustness.sweep.tuner import WorkerLoss
 from robustness.training.checkpoint import Checkpoint
@@ -43,8 +43,8 @@ def driver(store):
 
 
 def driver_of(store, size):
-    sizes, agenda = dict.fromkeys(store.study.pairs(), size), PendingTrials(store.study, store)
-    return drivers._Driver(store, agenda, sizes, Resources(), nodes.Booking(1, 0), Display())
+    sizes, pending = dict.fromkeys(store.study.pairs(), size), PendingTrials(store.study, store)
+    return drivers._Driver(store, pending, sizes, Resources(), nodes.Booking(1, 0), Display())
 
 
 def queued(driver):

@@ -30,8 +30,8 @@ from robustness.store.folder import Folder
 from robustness.store.resuming import open_for_run
 from robustness.study.packing import packable_groups
 from robustness.study.resolved import Trial
-from robustness.sweep.agenda import PendingTrials
 from robustness.sweep.dividing import divide_checkpoint
+from robustness.sweep.pending import PendingTrials
 from robustness.sweep.sharing import Sharing
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.sizing import Sizing

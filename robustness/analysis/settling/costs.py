@@ -10,7 +10,7 @@ import pandas as pd
 from robustness.analysis import measures
 from robustness.analysis.comparisons import Comparisons
 from robustness.analysis.tables.landscape import Landscape, State
-from robustness.store.tally import Pair
+from robustness.store.progress import Pair
 from robustness.study.levels import family
 from robustness.study.origins import Origin
 

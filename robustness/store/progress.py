@@ -24,7 +24,7 @@ class TrialSummary(NamedTuple):
     trial_id: str | None = None
 
 
-TALLY_COLUMNS = list(dict.fromkeys([*PLAN_COLUMNS, "sampler", *TrialSummary._fields]))
+PROGRESS_COLUMNS = list(dict.fromkeys([*PLAN_COLUMNS, "sampler", *TrialSummary._fields]))
 
 
 @dataclass
@@ -61,26 +61,26 @@ class StudyProgress:
     @classmethod
     def of(cls, study: Study, trials: pa.Table) -> "StudyProgress":
         """A store with no plan, such as an import, counts all its rows."""
-        tally = cls()
+        progress = cls()
         sizes = study.sizes()
-        tally.plan(sizes)
+        progress.plan(sizes)
         is_fresh = pc.equal(trials["sampler"], CONFIRM).fill_null(False).to_numpy()
         rows = trials.select(TrialSummary._fields)
         fresh, rows = (
             rows.filter(is_fresh),
             rows.filter(is_planned(study, trials) if sizes else ~is_fresh),
         )
-        tally.unplanned = len(trials) - len(rows) - len(fresh)
+        progress.unplanned = len(trials) - len(rows) - len(fresh)
         apart = cls()
         apart.add(TrialSummary(**row) for row in fresh.to_pylist())
-        tally.fresh, tally.failures = apart.total(), apart.failures
-        tally.examples = {key: apart.examples[key] for key in apart.failures}
+        progress.fresh, progress.failures = apart.total(), apart.failures
+        progress.examples = {key: apart.examples[key] for key in apart.failures}
         keys = ["task", "optimizer", "status", "error", "divergence"]
         sums = [([], "count_all"), ("seconds", "sum"), ("trial_id", "min")]
         for group in rows.group_by(keys, use_threads=False).aggregate(sums).to_pylist():
             count, seconds, example = map(group.pop, ["count_all", "seconds_sum", "trial_id_min"])
-            tally._add(TrialSummary(seconds=seconds, trial_id=example, **group), count)
-        return tally
+            progress._add(TrialSummary(seconds=seconds, trial_id=example, **group), count)
+        return progress
 
     def plan(self, sizes: Mapping[Pair, int]) -> None:
         for pair, size in sizes.items():
@@ -132,7 +132,3 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
-
-
-# As the first release named it.
-Outcome, Tally = TrialSummary, StudyProgress

@@ -9,21 +9,21 @@ from robustness.store import parts
 from robustness.store.checkpoints import CHECKPOINTS
 from robustness.store.copies import SPARE
 from robustness.store.folder import Folder
+from robustness.store.locking import locked
 from robustness.store.publishing import commit, publish
 from robustness.store.store import ATTEMPTS, Store, lost_parts
-from robustness.store.turns import turn_at
 
 _SMALL_BYTES = 4 * 2**20
 _MERGED_BYTES = 16 * 2**20
 _MERGE_FROM = 8
-# Workers write out of turn, so only an old half-written file is surely abandoned.
+# Workers write without the lock, so only an old half-written file is surely abandoned.
 _ABANDONED_SECONDS = 3600
 
 
 def compact(store: Store) -> None:
     """Publish, merge small parts, and delete half-written files."""
     folder = store.folder
-    with turn_at(folder):
+    with locked(folder):
         publish(store)
         if groups := _groups(folder, parts.parts_of(store.published(["part"]))):
             commit(folder, parts.copy_parts(folder, store.published(), groups, folder))

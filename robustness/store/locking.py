@@ -1,8 +1,8 @@
-"""Drivers take turns at changing a store's tables. Workers and readers never wait.
+"""The lock that a driver holds to change a store's tables. Workers and readers never wait.
 
-Object stores have no locks, so a driver writes a claim, and has the turn if a listing then shows
+Object stores have no locks, so a driver writes a claim, and has the lock if a listing then shows
 no other. Of two that claim at once, at least one sees the other. A claim lapses unless it is
-renewed, so a driver that was killed in its turn holds the next up for seconds at most.
+renewed, so a driver that was killed with the lock holds the next up for seconds at most.
 """
 
 import random
@@ -20,10 +20,10 @@ _RENEW_EVERY_SECONDS = 3.0
 _SUFFIX = ".turn"
 
 
-class Turn:
+class Lock:
     def __init__(self, folder: Folder) -> None:
         self.seen: dict[str, Any] = {}
-        """What was read of files that only a turn's holder changes. It clears this when it does."""
+        """What was read of files that only the holder changes. It clears this when it does."""
         self._folder = folder
         self._name = f".{uuid.uuid4().hex}{_SUFFIX}"
         self._renewed = 0.0
@@ -75,29 +75,29 @@ class Turn:
             self._folder.delete(self._name)
 
 
-_held: dict[tuple[int, str], Turn] = {}
+_held: dict[tuple[int, str], Lock] = {}
 
 
 def _key(folder: Folder) -> tuple[int, str]:
     return threading.get_ident(), folder.uri
 
 
-def seen_in_turn(folder: Folder) -> dict[str, Any]:
-    """Out of turn nothing can be kept, so this is then a new dictionary."""
-    return turn.seen if (turn := _held.get(_key(folder))) else {}
+def seen_under_lock(folder: Folder) -> dict[str, Any]:
+    """Without the lock nothing can be kept, so this is then a new dictionary."""
+    return lock.seen if (lock := _held.get(_key(folder))) else {}
 
 
 @contextmanager
-def turn_at(folder: Folder) -> Iterator[Turn]:
+def locked(folder: Folder) -> Iterator[Lock]:
     """May be nested."""
     if (key := _key(folder)) in _held:
         yield _held[key]
         return
-    turn = _held[key] = Turn(folder)
+    lock = _held[key] = Lock(folder)
     try:
-        turn.take()
-        yield turn
+        lock.take()
+        yield lock
     finally:
         del _held[key]
-        turn.seen.clear()
-        turn.give_up()
+        lock.seen.clear()
+        lock.give_up()

@@ -15,7 +15,7 @@ _BLANK = b"0" * 64
 _ROWS_IN_A_GROUP = 2**17
 
 
-def sealed(table: pa.Table, **notes: str) -> bytes:
+def with_checksum(table: pa.Table, **notes: str) -> bytes:
     """`notes` go into the footer too."""
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(sink, table.schema, compression="zstd") as writer:
@@ -27,7 +27,7 @@ def sealed(table: pa.Table, **notes: str) -> bytes:
     return bytes(content)
 
 
-def is_sealed(content: bytes) -> bool:
+def has_checksum(content: bytes) -> bool:
     """False for a file that has no checksum. Raises ValueError if it has a wrong one."""
     if (at := content.rfind(_PREFIX)) < 0:
         return False

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from robustness.store import Store
+from robustness.store.progress import PROGRESS_COLUMNS, Pair, StudyProgress
 from robustness.store.publishing import record
 from robustness.store.store import FINISHED, FRESH
-from robustness.store.tally import TALLY_COLUMNS, Pair, StudyProgress
 from robustness.study.resolved import Result, Study, Trial
 from robustness.sweep.search import Searching
 
@@ -37,7 +37,7 @@ class Work(Protocol):
     def sizes(self) -> Mapping[Pair, int]:
         """How many trials it has, as far as is known."""
 
-    def tally(self) -> StudyProgress:
+    def progress(self) -> StudyProgress:
         """Of those, before the sweep."""
 
 
@@ -97,8 +97,8 @@ class PendingTrials:
     def sizes(self) -> Mapping[Pair, int]:
         return self.study.sizes()
 
-    def tally(self) -> StudyProgress:
-        return StudyProgress.of(self.study, self._store.trials(TALLY_COLUMNS).filter(FINISHED))
+    def progress(self) -> StudyProgress:
+        return StudyProgress.of(self.study, self._store.trials(PROGRESS_COLUMNS).filter(FINISHED))
 
     def note(self, trials: Sequence[Trial], results: Sequence[Result]) -> list[Trial]:
         more = []
@@ -110,7 +110,3 @@ class PendingTrials:
                     more += self._round(planner)
                     self._update_plan()
         return more
-
-
-# As the first release named it.
-Agenda = PendingTrials
