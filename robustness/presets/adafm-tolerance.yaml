@@ -29,48 +29,37 @@ tasks:
 
 # Each optimizer has 15 cells on AUC and 20 on WGAN-GP, and its default cell. They lie where
 # `adafm-claim` found the good region of its kind: AdaGrad's, plain gradient steps, or Adam's.
-# Fashion-MNIST costs the most, and has fewer optimizers.
 optimizers:
   adafm: &adagrad
-    - &large-auc
+    - &large
       {gamma: {log: [0.1, 10], num: 5}, lambda: {log: [0.1, 10], num: 3},
-       tasks: [digits-auc-5, digits-auc-30, fashion-auc-5, fashion-auc-30]}
+       tasks: &auc [digits-auc-5, digits-auc-30, fashion-auc-5, fashion-auc-30]}
     - {gamma: {log: [0.1, 10], num: 5}, lambda: {log: [0.316227766017, 10], num: 4},
-       tasks: [digits-gan, fashion-gan]}
+       tasks: &gan [digits-gan, fashion-gan]}
   tiada: *adagrad
   neada: *adagrad
-  rsgda:
-    - *large-auc
-    - {tasks: [digits-auc-5, digits-auc-30, fashion-auc-5, fashion-auc-30]}
-    - &plain-gan
-      {gamma: {log: [0.01, 1], num: 5}, lambda: {log: [0.01, 0.316227766017], num: 4},
-       tasks: [digits-gan, fashion-gan]}
-  sgda:
-    - {<<: *large-auc, tasks: [digits-auc-5, digits-auc-30]}
-    - {tasks: [digits-auc-5, digits-auc-30]}
-    - {<<: *plain-gan, tasks: [digits-gan]}
-  pesg: *large-auc
+  rsgda: &plain
+    - *large
+    - {gamma: {log: [0.01, 1], num: 5}, lambda: {log: [0.01, 0.316227766017], num: 4}, tasks: *gan}
+    - {}
+  sgda: *plain
+  pesg: *large
   adam: &adam
-    - &small-auc
+    - &small
       {gamma: {log: [3.16227766017e-4, 0.0316227766017], num: 5}, lambda: {log: [1e-3, 0.1], num: 3},
-       tasks: [digits-auc-5, digits-auc-30, fashion-auc-5, fashion-auc-30]}
-    - &small-gan
-      {gamma: {log: [3.16227766017e-4, 0.0316227766017], num: 5},
-       lambda: {log: [0.00316227766017, 0.1], num: 4}, tasks: [digits-gan, fashion-gan]}
+       tasks: *auc}
+    - {gamma: {log: [3.16227766017e-4, 0.0316227766017], num: 5},
+       lambda: {log: [0.00316227766017, 0.1], num: 4}, tasks: *gan}
     - {}
   wgan-adam: *adam
-  extra-adam: &adam-on-digits
-    - &small-digits-auc {<<: *small-auc, tasks: [digits-auc-5, digits-auc-30]}
-    - {<<: *small-gan, tasks: [digits-gan]}
-    - {tasks: [digits-gan]}
-  optimistic-adam: *adam-on-digits
-  tiada-adam: *adam-on-digits
-  lookahead-adam: *adam-on-digits
+  extra-adam: *adam
+  optimistic-adam: *adam
+  tiada-adam: *adam
+  lookahead-adam: *adam
   vradagda:
-    - *small-digits-auc
-    - {gamma: {log: [1e-4, 0.01], num: 5}, lambda: {log: [0.1, 3.16227766017], num: 4},
-       tasks: [digits-gan]}
-    - {tasks: [digits-gan]}
+    - *small
+    - {gamma: {log: [1e-4, 0.01], num: 5}, lambda: {log: [0.1, 3.16227766017], num: 4}, tasks: *gan}
+    - {}
 
 names:
   {adafm: AdaFM, tiada: TiAda, neada: NeAda, rsgda: RSGDA, sgda: SGDA, pesg: PESG, adam: Adam,
