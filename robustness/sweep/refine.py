@@ -125,7 +125,12 @@ class Refining:
 
 
 class RefiningLevels:
-    """A base and its levels. Their rounds end together, so that they can share packs."""
+    """A base and its levels. Their rounds end together, so that they can share packs.
+
+    A level first trains every other coarse value of γ and λ. Once its neighbour towards the base
+    has settled, it adds more coarse cells by that one's good region. So a level that is put
+    between two others can add cells to the outer one.
+    """
 
     def __init__(self) -> None:
         self.members: dict[str, Refining] = {}

@@ -1,4 +1,8 @@
-"""What the levels of a task share in a run: packs and their steps, or else their packs' size."""
+"""What the levels of a task share in a run: packs and their steps, or else their packs' size.
+
+Levels of `loss_scale` train in their base's packs, unless the workload's own code names that
+setting. Levels that keep every tensor's shape, such as those of `steps`, are sized only once.
+"""
 
 from collections.abc import Iterable, Mapping
 

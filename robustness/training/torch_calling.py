@@ -1,6 +1,8 @@
 """How a `torch.optim.Optimizer` class must be called, found by trying it on a toy problem.
 
-Signatures don't tell: many classes make `closure` optional, then raise without one.
+Signatures don't tell: many classes make `closure` optional, then raise without one. So a
+class takes a few steps in every way, for each cell's settings. It trains in the cheapest way that
+ends where a gradient followed by `step(closure)` does or, if that raises, in any way that works.
 """
 
 import json

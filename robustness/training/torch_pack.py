@@ -123,7 +123,11 @@ class TorchPack(Pack):
         return x, y, self._refreshed(x, y)
 
     def _refreshed(self, x: Tensor, y: Tensor) -> Tensors:
-        """BatchNorm's statistics are those of the weights that train, and not of these."""
+        """BatchNorm's statistics are those of the weights that train, and not of these.
+
+        So the seed's first batches pass through the model at these weights, on a copy of the
+        buffers, as the README of `schedulefree` prescribes.
+        """
         game, buffers, count = self.game, self.buffers, self._refresh_batches
         feed = itertools.chain.from_iterable(
             blocks(game.workload, self._seed, 0, count, game.traceable)

@@ -147,7 +147,9 @@ class Workload:
     def draws(self, generator: torch.Generator) -> Iterator[Any]:
         """All that is random in each step, without end: tensors, or tuples or dicts of them.
 
-        `generator` is on the CPU, so that a seed is the same experiment on every device.
+        `generator` is on the CPU, so that a seed is the same experiment on every device. The
+        trainer gives each tensor the task's device and dtype, also in a dataclass that is
+        registered with `torch.export.register_dataclass`, but in no other object.
         """
         return itertools.repeat(())
 
