@@ -329,7 +329,7 @@ def test_each_usual_axis_changes_the_trial(tmp_path):
 
 @pytest.mark.slow
 def test_the_tutorials_study_trains_each_width(tmp_path):
-    page = (ROOT / "docs/task-axes.md").read_text()
+    page = (ROOT / "docs/change-the-problem.md").read_text()
     assert all(
         (ROOT / "examples" / f"widths.{kind}").read_text() in page for kind in ("py", "yaml")
     )
