@@ -151,4 +151,7 @@ def _drifts(rows: pd.DataFrame, levels: Levels) -> Iterator[str]:
         ]
         if factors:
             axis = levels.axis.name
-            yield f"Ten times the {axis} multiplies a good {name} by {listing(factors)}."
+            yield (
+                f"Ten times the {axis} multiplies the {name} at the good region's centre "
+                f"by {listing(factors)}."
+            )

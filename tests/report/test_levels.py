@@ -64,7 +64,8 @@ def test_an_axis_is_answered_once_however_many_levels_it_has(findings):
         "The defaults average a quality of 0.9 or more at every level but loss_scale = 100, for "
         "adafm, and not for rsgda. Tuning once averages a quality of 0.9 or more at every level "
         "but loss_scale = 100, for adafm, and not for rsgda. Ten times the loss_scale multiplies "
-        "a good γ by 0.1 for rsgda. Ten times the loss_scale multiplies a good λ by 10 for rsgda."
+        "the γ at the good region's centre by 0.1 for rsgda. Ten times the loss_scale multiplies "
+        "the λ at the good region's centre by 10 for rsgda."
     )
     assert [text for text in warnings_of(findings) if "loss_scale" in text] == [
         "t along loss_scale: tolerances and their range leave out loss_scale = 100, which counts "
