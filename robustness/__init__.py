@@ -1,4 +1,20 @@
-"""Hyperparameter-robustness studies of minimax optimizers."""
+"""Hyperparameter-robustness studies of minimax optimizers.
+
+`run` trains a study into a store, and `analyze` measures it. The examples of all other names
+continue from this one:
+
+    >>> import robustness
+    >>> study = {
+    ...     "seeds": 2,
+    ...     "tasks": {"toy": {"workload": "quadratic", "steps": 20, "noise": 0.001}},
+    ...     "grid": {"gamma": [0.001, 0.01, 0.1], "lambda": [0.01, 0.1]},
+    ...     "optimizers": ["adafm", "sgda"],
+    ... }
+    >>> outcome = robustness.run(study, "results", report=False)
+    >>> report = robustness.analyze("results")
+    >>> report.summary["optimizer"].tolist()
+    ['adafm', 'sgda']
+"""
 
 import importlib
 import sys

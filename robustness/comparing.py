@@ -36,10 +36,32 @@ def compare(
     newcomers_set_best: bool = False,
     report: bool = True,
 ) -> runner.Run:
-    """Each of `optimizers` is a name, `file.py:Class`, `module:Class` or a class.
+    """Train only new optimizers on a finished study's grid, and rank them among its own.
 
-    A mapping, or `LABEL=…`, gives it a label. `only` names tasks. Unless `newcomers_set_best`, s*
-    stays that of the study's own optimizers, so that every newcomer is held to the same mark.
+    Args:
+        optimizers: One or more newcomers, each a name, `file.py:Class`, `module:Class` or a class.
+            A mapping, or `LABEL=…`, gives them labels.
+        study: The study that `out` has results for, as `run` takes it.
+        out: Its store, which gains the newcomers' trials.
+        address: The Ray cluster to join, "auto" or HOST:PORT. Otherwise Ray starts here.
+        overrides: KEY=VALUE texts that change the study, the newcomers' entries included.
+        only: Labels of the tasks to train on.
+        rerun: Labels of newcomers whose stored rows are set aside and trained again.
+        newcomers_set_best: Whether newcomers may raise s*. Otherwise it stays that of the study's
+            own optimizers, so that every newcomer is held to the same mark.
+        report: Whether to write the report to `out`/report.
+
+    Returns:
+        A `Run`. Its `report.comparison` sets each newcomer against each other optimizer.
+
+    Raises:
+        InputError: An argument is wrong, a label is taken, or `out` has nothing to compare with.
+        RunError: The work could not go on. The same call resumes it.
+
+    Example:
+        >>> outcome = robustness.compare("tiada", study, "results", report=False)
+        >>> outcome.tally.pairs["toy", "tiada"].finished
+        12
     """
     newcomers, overrides = _labelled(optimizers), list(overrides)
     document = reading.read(study)

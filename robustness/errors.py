@@ -5,11 +5,26 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Something the user gave is wrong, and nothing was changed. The command exits 2."""
+    """Something the user gave is wrong, and nothing was changed. The command exits 2.
+
+    Example:
+        >>> robustness.run(study, "results", overrides=["optimizers=[tiadda]"])
+        Traceback (most recent call last):
+        robustness.errors.InputError: ... unknown optimizer 'tiadda'; did you mean 'tiada'? ...
+    """
 
 
 class RunError(RuntimeError):
-    """The input was sound but the work could not go on. The command exits 1."""
+    """The input was sound but the work could not go on, as on a full disk. The command exits 1.
+
+    What was stored is safe, and the same call resumes once the cause is mended.
+
+    Example:
+        >>> try:
+        ...     outcome = robustness.run(study, "results", report=False)
+        ... except robustness.RunError as error:
+        ...     print(f"Stopped early: {error}")
+    """
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

@@ -44,17 +44,40 @@ _ROUNDING = (
 
 @dataclass(frozen=True)
 class Replay:
-    """What came of a trial in the store, and here."""
+    """What came of a trial in the store, and here. `replay` returns one.
+
+    Attributes:
+        trial: Its `trial_id`, `task`, `optimizer`, `seed` and `params`.
+        stored: The store's result, with its `status`, `score`, `steps_done` and `error`.
+        replayed: The same of this replay.
+        notices: How the study differs from the one that the stored trial came from.
+
+    Example:
+        >>> trial_id = robustness.load_trials("results")["trial_id"][0]
+        >>> longer = robustness.replay(study, "results", trial_id, overrides=["tasks.toy.steps=30"])
+        Trial ...
+        >>> longer.stored.steps_done, longer.replayed.steps_done
+        (20, 30)
+        >>> longer.notices
+        ["The task 'toy' is not the stored one: ..."]
+    """
 
     trial: Trial
     stored: Result
     replayed: Result
     notices: list[str]
-    """How the study differs from the one that the stored trial came from."""
 
     @property
     def curves(self) -> pd.DataFrame:
-        """A row for each step and metric, with the `stored` and the `replayed` value."""
+        """A row for each step and metric, with the `stored` and the `replayed` value.
+
+        Example:
+            >>> trial_id = robustness.load_trials("results")["trial_id"][0]
+            >>> curves = robustness.replay(study, "results", trial_id).curves
+            Trial ...
+            >>> print((curves["stored"] - curves["replayed"]).abs().max() < 1e-9)
+            True
+        """
         stored, replayed = (
             pd.DataFrame(result.points, columns=["step", "metric", name]).astype({"step": int})
             for name, result in (("stored", self.stored), ("replayed", self.replayed))
@@ -71,11 +94,34 @@ def replay(
     save: Location | None = None,
     pdb: bool = False,
 ) -> Replay:
-    """Train the trial of `out` whose id starts with `trial`, and print its curve by the stored one.
+    """Train one stored trial again in this process, and print its curve by the stored one.
 
     The seed and the hyperparameters are the stored ones; the code and the task's settings are those
-    of `study` as it is now. `save` names a new file for its weights. With `pdb`, the debugger opens
-    where it fails or diverges. A failure is reported, not raised, and `out` is only read.
+    of `study` as it is now.
+
+    Args:
+        study: A study with the trial's task and optimizer, as `run` takes it.
+        out: The store, which is only read.
+        trial: The trial's id, or a start of it that no other has.
+        overrides: KEY=VALUE texts that change the study.
+        save: A new file for the trial's last sound weights, which `torch.load` reads.
+        pdb: Whether to open the debugger where the trial fails or diverges.
+
+    Returns:
+        A `Replay`. A failure of the trial is reported there, not raised.
+
+    Raises:
+        InputError: `trial` names no trial, several or an imported one; the study lacks its task or
+            optimizer; or `save` cannot be made.
+        RunError: The weights could not be written.
+
+    Example:
+        >>> trial_id = robustness.load_trials("results")["trial_id"][0]
+        >>> again = robustness.replay(study, "results", trial_id[:8], save="weights.pt")
+        Trial ...
+        Saved x, y, buffers as of step 20 in weights.pt
+        >>> again.replayed.status
+        'ok'
     """
     target = None if save is None else _unused(Path(save).expanduser())
     store = Store.open(out)

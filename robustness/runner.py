@@ -37,18 +37,36 @@ _LIBRARIES = ("minimax-robustness", "torch", "ray", "numpy", "pyarrow", "optuna"
 
 @dataclass(frozen=True)
 class Run:
-    """How a run ended, as its store has it."""
+    """How a run ended, as its store has it. `run` and `compare` return one.
+
+    Attributes:
+        store: The open store. `load_trials` and `load_metrics` read one into DataFrames.
+        tally: Counts of the planned trials: in all (`total()`), by task and optimizer (`pairs`)
+            and by error (`failures`).
+        report: What `analyze` returned. None with `report=False`, or if no trial has a result.
+        unconfirmed: How many trials on fresh seeds it asked for that have no result.
+
+    Example:
+        >>> total = outcome.tally.total()
+        >>> total.planned, total.ok, total.diverged, total.failed
+        (24, 24, 0, 0)
+        >>> outcome.tally.pairs["toy", "sgda"].ok
+        12
+    """
 
     store: Store
     tally: StudyProgress
     report: Any = None
-    """What `analyze` returned, if a report was made."""
     unconfirmed: int = 0
-    """The trials on fresh seeds that it asked for, and that have no result."""
 
     @property
     def complete(self) -> bool:
-        """Whether every planned trial has a result. A diverged trial is a result."""
+        """Whether every planned trial has a result. A diverged trial is a result.
+
+        Example:
+            >>> outcome.complete
+            True
+        """
         total = self.tally.total()
         return total.finished == total.planned and not self.unconfirmed
 
@@ -67,11 +85,31 @@ def run(
 ) -> Run:
     """Train the trials of `study` that `out` lacks, and write the report to `out`/report.
 
-    `study` is a file, a preset's name, or a mapping with a study file's keys. `overrides` are
-    KEY=VALUE texts; `only` and `rerun` hold labels of tasks or optimizers. Bad input raises
-    InputError; a trial that fails is counted, not raised.
+    Args:
+        study: A study file, a preset's name, or a mapping with a study file's keys.
+        out: The store: a folder, s3://… or gs://…. It is made if need be.
+        address: The Ray cluster to join, "auto" or HOST:PORT. Otherwise Ray starts here.
+        overrides: KEY=VALUE texts that change the study, as `--set` does.
+        only: Labels of the tasks or optimizers to train.
+        rerun: Labels of tasks or optimizers whose stored rows are set aside and trained again.
+        report: Whether to write the report.
+        until_decided: Whether to confirm open claims on fresh seeds afterwards.
+        max_seeds: The most fresh seeds that `until_decided` may use; 40 by default.
 
-    With `until_decided`, open claims are then confirmed on up to `max_seeds` (40) fresh seeds.
+    Returns:
+        A `Run`. A trial that fails is counted there, not raised.
+
+    Raises:
+        InputError: The study or an argument is wrong, or the store has rows of other code or
+            settings under the same label.
+        RunError: The work could not go on. The same call resumes it.
+
+    Example:
+        A third seed trains only the 12 trials that the store lacks.
+
+        >>> outcome = robustness.run(study, "results", overrides=["seeds=3"], report=False)
+        >>> outcome.complete, outcome.tally.total().finished
+        (True, 36)
     """
     limit, overrides = seed_limit(until_decided, max_seeds), list(overrides)
     loaded, origin = load_study(study, overrides, only), Origin.of(study, overrides)

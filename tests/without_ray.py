@@ -17,7 +17,16 @@ def fill(source, out, overrides=(), samples=False):
     loaded = load_study(source, overrides)
     study, tasks = load_tasks(loaded)
     store = open_for_run(out, study, (), print)
-    trainers = {k: t.recipe.trainer(t.data(), torch.device("cpu")) for k, t in tasks.items()}
+    train_pending(store, loaded, tasks, PendingTrials(study, store), samples)
+    record(store)
+    return store
+
+
+def train_pending(store, loaded, tasks, pending, samples=False, request=None):
+    study, hosts = pending.study, pending.study.hosts()
+    trainers = {
+        k: t.recipe.trainer(t.data(), torch.device("cpu"), request) for k, t in tasks.items()
+    }
 
     def train(pack):
         first, slot = pack[0], CheckpointSlot(store.folder, [trial.trial_id for trial in pack])
@@ -26,11 +35,8 @@ def fill(source, out, overrides=(), samples=False):
         how["samples"] = samples and first.seed == study.seeds[0]
         return trainers[pair_of(pack, hosts)[0]].train(optimizer, cells, first.seed, **how)
 
-    pending, hosts = PendingTrials(study, store), study.hosts()
     packs = packable_groups(pending.first, hosts)
     for pack in packs:
         results = [result for _, some in Recovery().train(pack, train) for result in some]
         store.add(pack, results)
         packs += packable_groups(pending.note(pack, results), hosts)
-    record(store)
-    return store

@@ -34,7 +34,19 @@ class Problem(Protocol):
 class Optimizer:
     """A minimax method, written for one trial on flat vectors. The trainer packs it.
 
-    Whatever must last from one step to the next goes in `state`, never on `self`.
+    A subclass gives `defaults` and `step`. Whatever must last from one step to the next goes in
+    `state`, never on `self`.
+
+    Example:
+        >>> class SignGDA(robustness.Optimizer):
+        ...     defaults = {"gamma": 0.01, "lambda": 0.01}
+        ...
+        ...     def step(self, problem, x, y, state, hp, t):
+        ...         gx, gy = problem.grads(x, y)
+        ...         y = problem.project(y + hp["lambda"] * gy.sign())
+        ...         return x - hp["gamma"] * gx.sign(), y, state
+        >>> robustness.compare(SignGDA, study, "results", report=False).complete
+        True
     """
 
     defaults: ClassVar[dict[str, Any]] = {}

@@ -28,35 +28,90 @@ _CLAIM_COLUMNS = ["id", "task", "claim", "adjusted", "p_holm", "verdict", "p", "
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `analyze` found: tables as DataFrames, and figures and tables for a paper."""
+    """What `analyze` found: tables as DataFrames, and figures and tables for a paper.
+
+    A notebook shows it as the answer and the ranking.
+
+    Attributes:
+        findings: All that was measured, from which the properties and methods draw.
+        page: The location of index.html; None if nothing was written.
+        names: What figures and tables call each task and optimizer.
+
+    Example:
+        >>> report.summary.sort_values("rank")["optimizer"].tolist()
+        ['adafm', 'sgda']
+    """
 
     findings: Findings
     page: str | None
-    """The location of index.html; None if nothing was written."""
     names: Names = field(default_factory=Names)
 
     @property
     def summary(self) -> pd.DataFrame:
+        """The measures of each task and optimizer. `_lo` and `_hi` bound their 95% intervals.
+
+        Example:
+            >>> report.summary.set_index("optimizer")["diverged_share"].to_dict()
+            {'adafm': 0.0, 'sgda': 0.0}
+        """
         return self.findings.summary
 
     @property
     def transfer(self) -> pd.DataFrame:
+        """For each optimizer, `phi`: the quality that it loses by using one cell on all tasks.
+
+        Example:
+            >>> other = "tasks.other={workload: quadratic, steps: 10}"
+            >>> _ = robustness.run(study, "results", overrides=[other], report=False)
+            >>> phi = robustness.analyze("results").transfer.set_index("optimizer")["phi"]
+            >>> print(0 <= phi["sgda"] <= 1)
+            True
+        """
         return self.findings.transfer
 
     @property
     def differences(self) -> pd.DataFrame:
+        """Each measure of `optimizer` less that of `other`, with 95% intervals.
+
+        Example:
+            >>> report.differences[["optimizer", "other"]].drop_duplicates().to_dict("records")
+            [{'optimizer': 'adafm', 'other': 'sgda'}]
+        """
         return self.findings.differences
 
     @property
     def tolerance(self) -> pd.DataFrame:
+        """The measures along each task axis, for each optimizer. Empty if no task has `vary`.
+
+        Example:
+            >>> vary = "tasks.toy.vary={loss_scale: [1, 10]}"
+            >>> _ = robustness.run(study, "results", overrides=[vary], report=False)
+            >>> robustness.analyze("results").tolerance[["axis", "optimizer"]].values.tolist()
+            [['loss_scale', 'adafm'], ['loss_scale', 'sgda']]
+        """
         return self.findings.tolerance
 
     @property
     def comparison(self) -> pd.DataFrame:
+        """Each newcomer against each other optimizer. Empty if there is no newcomer.
+
+        Example:
+            >>> comparison = robustness.analyze("results", newcomers=["sgda"]).comparison
+            >>> comparison[["newcomer", "other"]].to_dict("records")
+            [{'newcomer': 'sgda', 'other': 'adafm'}]
+        """
         return self.findings.comparison
 
     @property
     def claims(self) -> list[dict[str, Any]]:
+        """Each claim as claims.json has it, with its `verdict`, `reason` and what to do `next`.
+
+        `adjusted` is the verdict after Holm's adjustment.
+
+        Example:
+            >>> {claim["id"]: claim["verdict"] for claim in report.claims}
+            {'untuned': 'inconclusive', 'wider': 'inconclusive', ...}
+        """
         findings = self.findings
         return [
             verdicts.record(findings, claim) | {"next": next_steps.of_claim(findings, claim)}
@@ -65,6 +120,12 @@ class Report:
 
     @property
     def warnings(self) -> list[str]:
+        """What limits the report's numbers, such as few seeds or a region that the grid cuts off.
+
+        Example:
+            >>> any("seeds" in warning for warning in report.warnings)
+            True
+        """
         return warnings_of(self.findings)
 
     def heatmap(
@@ -75,11 +136,24 @@ class Report:
         width: float | None = None,
         best_slice: bool = False,
     ) -> Figure:
-        """Each cell's mean score on one task, or its quality on several, `width` inches wide.
+        """Draw each cell's mean score on one task, or its quality on several.
 
-        `best_slice` keeps one panel for each optimizer, where it has one for each β.
+        Args:
+            task: One or more labels. It may be left out if there is only one task.
+            optimizers: The labels of those to show, in order; by default all.
+            width: In inches; by default 3.25 for up to two panels, and 6.75 for more.
+            best_slice: Keep one panel for each optimizer, where it has one for each β.
 
-        >>> report.heatmap("auc", ["adafm", "rsgda"], width=3.25).savefig("heatmap.pdf")
+        Returns:
+            A matplotlib figure of exactly that width.
+
+        Raises:
+            InputError: A label is unknown, one of several tasks has no quality, or the panels do
+                not fit.
+
+        Example:
+            >>> figure = report.heatmap("toy", ["adafm", "sgda"], width=3.25)
+            >>> figure.savefig("heatmap.pdf")
         """
         return Paper(self.findings, self.names).heatmap(task, optimizers, width, best_slice)
 
@@ -91,9 +165,24 @@ class Report:
         *,
         width: float | None = None,
     ) -> Figure:
-        """Quality along `gamma`, `lambda` or a task axis, with 95% intervals.
+        """Draw quality along one axis, with 95% intervals.
 
-        >>> report.profile("auc", "loss_scale", width=6.75).savefig("profile.pdf")
+        Args:
+            task: One or more labels, or one for a task axis. It may be left out if there is only
+                one task.
+            axis: `gamma` (also `lr`), `lambda` or a task axis, such as `loss_scale`.
+            optimizers: The labels of those to show; by default all that swept the axis.
+            width: In inches; by default 3.25 for up to two panels, and 6.75 for more.
+
+        Returns:
+            A matplotlib figure of exactly that width.
+
+        Raises:
+            InputError: A label is unknown, there is no quality along that axis, or the panels do
+                not fit.
+
+        Example:
+            >>> report.profile("toy", "lambda", width=3.25).savefig("profile.pdf")
         """
         return Paper(self.findings, self.names).profile(task, axis, optimizers, width)
 
@@ -105,9 +194,24 @@ class Report:
         *,
         width: float | None = None,
     ) -> str:
-        """Columns of `summary`, or of `tolerance`, as booktabs tables of at most `width` inches.
+        """Set columns of `summary`, or of `tolerance`, as LaTeX tables.
 
-        >>> report.latex(["good_area", "default_quality"], tasks=["auc"], width=3.25)
+        Args:
+            columns: Their names; by default the rank and the headline measures.
+            tasks: The labels of the tasks; by default all that are no level of another.
+            optimizers: The labels of the rows, in order; by default all.
+            width: The most that a table may take, in inches; 4.75 by default.
+
+        Returns:
+            The source of the tables, which need the package booktabs.
+
+        Raises:
+            InputError: A column or label is unknown, or the columns are of both tables.
+
+        Example:
+            >>> text = report.latex(["good_area", "mean_regret"], tasks=["toy"], width=3.25)
+            >>> "toprule" in text
+            True
         """
         return Paper(self.findings, self.names).latex(columns, tasks, optimizers, width)
 
@@ -141,11 +245,39 @@ def analyze(
 ) -> Report:
     """Measure the trials in `stores`, and write the report into the folder `out`.
 
-    With no `out`, nothing is written or drawn. `window` is such as `{"gamma": (1e-4, 100)}`.
-    The options are those of `robustness analyze`. `reference` names the optimizers that set s₀ and
-    s*: by default all but the `newcomers`. Raises InputError, before anything is written, if the
-    input is wrong. An option that is None is as the study's `analysis` has it; `good` is else 0.9.
-    `names` says what figures and tables call a task or optimizer, over the study's `names`.
+    An option that is None is as the study's `analysis` has it, if it has that option.
+
+    Args:
+        stores: One store, or several that are analyzed as one. They may still be filling.
+        out: A folder or URI for the page, figures and tables. Without it, nothing is written.
+        metric: Score on this metric, in the tasks that have it.
+        at_step: Score at this step, not at the end.
+        good: The quality from which a trial is good; 0.9 by default.
+        subject: The optimizer that is put to the claims; by default AdaFM, or the first.
+        select_on: Choose cells on this metric, such as `val_auc`.
+        x: The hyperparameter that heatmaps draw across.
+        y: The hyperparameter that heatmaps draw upwards.
+        normalize: "quality", or "none" for raw scores in `transfer`.
+        reference: The optimizers that set s₀ and s*; by default all but the `newcomers`.
+        newcomers: The optimizers to set against each of the others.
+        newcomers_set_best: Whether the newcomers join the `reference`.
+        best_cells: s* is the median of so many cells; by default 1% of them, and at most 10.
+        window: Narrows the ranges that are compared, as in `{"gamma": (1e-4, 100)}`.
+        at_grad_evals: Score within so many gradient evaluations, or with "equal", within the
+            fewest that any optimizer used.
+        rivals: The optimizers that the subject meets in the claims.
+        names: What figures and tables call a task or optimizer, over the study's `names`.
+
+    Returns:
+        A `Report`.
+
+    Raises:
+        InputError: A store or an option is wrong. Nothing is written then.
+
+    Example:
+        >>> narrow = robustness.analyze("results", good=0.8, window={"gamma": (0.001, 0.01)})
+        >>> narrow.summary["optimizer"].tolist()
+        ['adafm', 'sgda']
     """
     new = _labels(newcomers)
     ranges, budget = ranges_from(window), budget_from(at_grad_evals)

@@ -352,7 +352,23 @@ def with_part(table: pa.Table, part: str | None) -> pa.Table:
 
 
 def load_trials(location: Location) -> pd.DataFrame:
-    """A row for each trial in a store, including those that are not yet published."""
+    """Read a store's trials, also while a run is adding to them.
+
+    Args:
+        location: The store: a folder, s3://… or gs://….
+
+    Returns:
+        A row for each trial, with its `trial_id`, `task`, `optimizer`, `seed`, `gamma`, `lambda`,
+        `status` (ok, diverged or failed), `score` and more. `params` is the whole cell, as JSON.
+
+    Raises:
+        InputError: That is no store, or it cannot be read.
+
+    Example:
+        >>> trials = robustness.load_trials("results")
+        >>> trials.groupby("optimizer").size().to_dict()
+        {'adafm': 12, 'sgda': 12}
+    """
     return Store.open(location).trials().to_pandas()
 
 
@@ -361,6 +377,27 @@ def load_metrics(
     metrics: Collection[str] | None = None,
     trial_ids: Collection[str] | None = None,
 ) -> pd.DataFrame:
-    """Every evaluation (trial_id, step, metric, value) of the attempts in `load_trials`."""
+    """Read the learning curves of the trials that `load_trials` gives.
+
+    Args:
+        location: The store: a folder, s3://… or gs://….
+        metrics: The name, or names, of the metrics to read; by default all.
+        trial_ids: The whole id, or ids, of the trials to read; by default all.
+
+    Returns:
+        A row for each evaluation, with its `trial_id`, `step`, `metric` and `value`.
+
+    Raises:
+        InputError: That is no store, or it cannot be read.
+
+    Example:
+        >>> curves = robustness.load_metrics("results", "grad_norm")
+        >>> curves.pivot(index="trial_id", columns="step", values="value").shape
+        (24, 11)
+        >>> one = robustness.load_metrics("results", trial_ids=curves["trial_id"][0])
+        >>> one["trial_id"].nunique(), "grad_evals" in set(one["metric"])
+        (1, True)
+    """
+    metrics, trial_ids = ([one] if isinstance(one, str) else one for one in (metrics, trial_ids))
     tables = Store.open(location).snapshot().metrics(metrics, trial_ids)
     return pa.concat_tables([METRICS.empty_table(), *tables]).to_pandas()

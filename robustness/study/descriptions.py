@@ -13,7 +13,20 @@ from robustness.study.resolved import IMPLIED, Metric, Params
 
 @dataclass(frozen=True)
 class Interval:
-    """The numbers that a hyperparameter may take. `ends` is written as in mathematics."""
+    """The numbers that a hyperparameter may take, for an optimizer's `limits`.
+
+    Args:
+        low: The lower end; by default there is none.
+        high: The upper end; by default there is none.
+        ends: As in mathematics: a square bracket includes its end, and a round one does not.
+
+    Example:
+        >>> momentum = robustness.Interval(0, 1, "[)")
+        >>> 0 in momentum, 1 in momentum
+        (True, False)
+        >>> print(momentum)
+        at least 0 and below 1
+    """
 
     low: float = -math.inf
     high: float = math.inf
@@ -32,7 +45,16 @@ class Interval:
 
 
 class Choice:
-    """The values that a setting may take."""
+    """The values that a hyperparameter may take, for an optimizer's `limits`.
+
+    Args:
+        values: All that are allowed.
+
+    Example:
+        >>> order = robustness.Choice("simultaneous", "alternating")
+        >>> "alternating" in order, "random" in order
+        (True, False)
+    """
 
     def __init__(self, *values: Any) -> None:
         self.values = values
@@ -49,10 +71,21 @@ class StrictModel(BaseModel):
 
 
 class TaskSettings(StrictModel):
-    """What every task takes. A workload subclasses this to add its own settings.
+    """What every task takes. A workload's `Settings` subclasses this pydantic model to add its own.
 
     A setting of type `Path` is read relative to the study file. It is no part of a trial's
     identity; the data that it leads to is.
+
+    Raises:
+        pydantic.ValidationError: A setting is unknown or out of range. In a study, that is an
+            InputError.
+
+    Example:
+        >>> class Settings(robustness.TaskSettings):
+        ...     width: int = 32
+        >>> settings = Settings(width=64)
+        >>> settings.width, settings.steps
+        (64, 1000)
     """
 
     steps: PositiveInt | None = 1000
@@ -110,7 +143,19 @@ def later_setting(settings: TaskSettings, name: str) -> Any:
 
 @dataclass(frozen=True)
 class Scoring:
-    """What a task measures: `score` names the main one of `metrics`."""
+    """What a task measures. `Workload.scoring` returns one, where that depends on the settings.
+
+    Args:
+        score: The name of the main metric, which needs a direction.
+        metrics: All that `evaluate` returns, by name.
+        scorer: The name of the model that judges samples, if any. Reports give it with the score.
+
+    Example:
+        >>> fid = robustness.Metric(label="FID", direction="min")
+        >>> scoring = robustness.Scoring("fid", {"fid": fid}, scorer="inception")
+        >>> scoring.metrics[scoring.score].direction
+        'min'
+    """
 
     score: str
     metrics: Mapping[str, Metric]

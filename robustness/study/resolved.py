@@ -50,15 +50,30 @@ class Record(BaseModel):
 
 
 class Metric(Record):
-    """Something a task measures. One with no `direction` is a diagnostic, never a score."""
+    """Something a task measures, for a workload's `metrics`.
+
+    Args:
+        label: What figures and tables call it.
+        direction: "max" or "min", whichever is better. One with none is a diagnostic, never a
+            score.
+        log: Whether analysis takes its logarithm, so that its means are geometric.
+        floor: Analysis raises smaller values to this before it takes logarithms.
+        bounds: The least and the most that it can be. An interval of the score is cut to these.
+
+    Raises:
+        pydantic.ValidationError: An argument is not of its type.
+
+    Example:
+        >>> auc = robustness.Metric(label="test AUC", direction="max", bounds=(0, 1))
+        >>> auc.bounds, auc.log
+        ((0.0, 1.0), False)
+    """
 
     label: str
     direction: Literal["max", "min"] | None = None
     log: bool = False
     floor: float | None = None
-    """Analysis raises smaller values to this before it takes logarithms."""
     bounds: tuple[FiniteFloat, FiniteFloat] | None = None
-    """The least and the most that it can be. An interval of the score is cut to these."""
 
 
 class Level(Record):

@@ -40,19 +40,55 @@ class ContractError(TypeError):
 
 
 class Point(NamedTuple):
-    """One trial's variables, by name and in their real shapes."""
+    """One trial's variables, by name and in their real shapes.
+
+    Args:
+        x: The tensors that minimize.
+        y: The tensors that maximize; empty in a minimization.
+        buffers: What a forward pass moves but no optimizer does, such as BatchNorm statistics.
+
+    Example:
+        >>> import torch
+        >>> point = robustness.Point({"weight": torch.ones(3, 2)}, {"dual": torch.zeros(3)}, {})
+        >>> point.x["weight"].shape
+        torch.Size([3, 2])
+    """
 
     x: Tensors
     y: Tensors
     buffers: Tensors
-    """What a forward pass moves but no optimizer does, such as BatchNorm statistics."""
 
 
 class Workload:
     """A minimax problem, written for one trial. The trainer packs it.
 
+    A subclass gives `metrics`, `init`, `objective` and `evaluate`. For `nn.Module`s, `Game` and
+    `Minimization` are less work.
+
     The class methods run once, on the driver. An instance lives on a worker and serves many packs,
     so it keeps nothing about any trial.
+
+    Args:
+        settings: The task's settings, an instance of `Settings`.
+        data: What `load` and `derive` returned. `self.data` has it as tensors on the device.
+        device: Where the worker trains.
+
+    Example:
+        >>> import torch
+        >>> class Bilinear(robustness.Workload):
+        ...     metrics = {"distance": robustness.Metric(label="distance to 0", direction="min")}
+        ...
+        ...     def init(self):
+        ...         return robustness.Point({"u": torch.randn(3)}, {"v": torch.randn(3)}, {})
+        ...
+        ...     def objective(self, point, draw):
+        ...         return point.x["u"] @ point.y["v"]
+        ...
+        ...     def evaluate(self, point):
+        ...         return {"distance": torch.cat([point.x["u"], point.y["v"]]).norm()}
+        >>> tasks = {"bilinear": {"workload": Bilinear, "steps": 10}}
+        >>> robustness.run(study | {"tasks": tasks}, "bilinear", report=False).complete
+        True
     """
 
     Settings: ClassVar[type[TaskSettings]] = TaskSettings

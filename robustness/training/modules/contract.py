@@ -9,22 +9,31 @@ from robustness.training.modules.workload import ModuleWorkload
 
 
 class Game(ModuleWorkload):
-    """Two players, each an `nn.Module`.
+    """A workload of two players, each an `nn.Module`.
 
-    class MyGAN(Game):
-        metrics = {"modes": Metric(label="modes found", direction="max")}
+    A subclass gives `metrics`, `modules`, `batches`, `loss_x` and `score`, and `loss_y` unless the
+    game is zero-sum. Settings and data are as in a `Workload`.
 
-        def modules(self):
-            return Generator(), Critic()
-
-        def batches(self, generator):
-            return DataLoader(images, 64, shuffle=True, drop_last=True)
-
-        def loss_x(self, g, d, batch):
-            return d(batch).mean() - d(g(torch.randn(64, 8))).mean()
-
-        def score(self, g, d):
-            return {"modes": count_modes(g(torch.randn(1000, 8)))}
+    Example:
+        >>> import torch
+        >>> class ShiftGAN(robustness.Game):
+        ...     metrics = {"error": robustness.Metric(label="error of the mean", direction="min")}
+        ...
+        ...     def modules(self):
+        ...         return torch.nn.Linear(2, 1), torch.nn.Linear(1, 1)
+        ...
+        ...     def batches(self, generator):
+        ...         while True:
+        ...             yield 3 + torch.randn(16, 1, generator=generator)
+        ...
+        ...     def loss_x(self, g, d, real):
+        ...         return d(real).mean() - d(g(torch.randn(16, 2))).mean()
+        ...
+        ...     def score(self, g, d):
+        ...         return {"error": (g(torch.randn(100, 2)).mean() - 3).abs()}
+        >>> gan = {"tasks": {"gan": {"workload": ShiftGAN, "steps": 10}}, "optimizers": ["sgda"]}
+        >>> robustness.run(study | gan, "gan", report=False).complete
+        True
     """
 
     @classmethod
@@ -55,22 +64,32 @@ class Game(ModuleWorkload):
 
 
 class Minimization(ModuleWorkload):
-    """One `nn.Module` and a loss. It has no y and no λ.
+    """A workload of one `nn.Module` and a loss. It has no y and no λ.
 
-    class Classifier(Minimization):
-        metrics = {"accuracy": Metric(label="test accuracy", direction="max")}
+    A subclass gives `metrics`, `module`, `batches`, `loss` and `score`. Settings and data are as in
+    a `Workload`.
 
-        def module(self):
-            return nn.Linear(64, 10)
-
-        def batches(self, generator):
-            return DataLoader(examples, 64, shuffle=True, drop_last=True)
-
-        def loss(self, model, batch):
-            return cross_entropy(model(batch[0]), batch[1])
-
-        def score(self, model):
-            return {"accuracy": (model(images).argmax(1) == labels).float().mean()}
+    Example:
+        >>> import torch
+        >>> class Sum(robustness.Minimization):
+        ...     metrics = {"error": robustness.Metric(label="squared error", direction="min")}
+        ...
+        ...     def module(self):
+        ...         return torch.nn.Linear(4, 1)
+        ...
+        ...     def batches(self, generator):
+        ...         while True:
+        ...             yield torch.randn(16, 4, generator=generator)
+        ...
+        ...     def loss(self, model, batch):
+        ...         return (model(batch) - batch.sum(1, keepdim=True)).square().mean()
+        ...
+        ...     def score(self, model):
+        ...         return {"error": self.loss(model, torch.randn(100, 4))}
+        >>> tasks = {"sum": {"workload": Sum, "steps": 10}}
+        >>> rates = {"tasks": tasks, "optimizers": {"sgda": {"gamma": [0.01, 0.1]}}}
+        >>> robustness.run(rates, "sum", report=False).complete
+        True
     """
 
     has_y = False
