@@ -63,13 +63,13 @@ def compare(
         >>> outcome.tally.pairs["toy", "tiada"].finished
         12
     """
-    newcomers, overrides = _labelled(optimizers), list(overrides)
+    newcomers, overrides = _labelled(optimizers), reading.as_list(overrides)
     document = reading.read(study)
     own = entries(document.content.get("optimizers"), "optimizers")
     added = {label: _entry(label, use, own) for label, use in newcomers.items()}
     content = document.content | {"optimizers": own | added}
     document = reading.overridden(replace(document, content=content), overrides)
-    only, rerun = ([one] if isinstance(one, str) else list(one) for one in (only, rerun))
+    only, rerun = reading.as_list(only), reading.as_list(rerun)
     _check_labels(document.content, newcomers, only, rerun)
     loaded = load_document(document, only=[*newcomers, *only])
 

@@ -54,7 +54,7 @@ class Replay:
 
     Example:
         >>> trial_id = robustness.load_trials("results")["trial_id"][0]
-        >>> longer = robustness.replay(study, "results", trial_id, overrides=["tasks.toy.steps=30"])
+        >>> longer = robustness.replay(study, "results", trial_id, overrides="tasks.toy.steps=30")
         Trial ...
         >>> longer.stored.steps_done, longer.replayed.steps_done
         (20, 30)
@@ -127,7 +127,7 @@ def replay(
     store = Store.open(out)
     row = _row(store, trial)
     found, stored = _stored(store, row)
-    loaded = _loaded(reading.read(study, overrides), found, store.study)
+    loaded = _loaded(reading.read(study, reading.as_list(overrides)), found, store.study)
     now, tasks = load_tasks(loaded)
     now = loaded.as_stored(now, store.study)
     notices = [*_differences(store.study, now, row, loaded.alternating())]

@@ -26,7 +26,7 @@ from robustness.store.store import FINISHED
 from robustness.study.confirmation import seed_limit
 from robustness.study.file import Resources
 from robustness.study.origins import Origin
-from robustness.study.reading import StudySource
+from robustness.study.reading import StudySource, as_list
 from robustness.sweep import cluster
 from robustness.sweep.display import Display
 from robustness.sweep.pending import PendingTrials, Work
@@ -111,8 +111,8 @@ def run(
         >>> outcome.complete, outcome.tally.total().finished
         (True, 36)
     """
-    limit, overrides = seed_limit(until_decided, max_seeds), list(overrides)
-    loaded, origin = load_study(study, overrides, only), Origin.of(study, overrides)
+    limit, overrides = seed_limit(until_decided, max_seeds), as_list(overrides)
+    loaded, origin = load_study(study, overrides, as_list(only)), Origin.of(study, overrides)
     outcome = train(loaded, out, address=address, rerun=rerun, origin=origin, max_seeds=limit)
     return reported(outcome) if report else outcome
 
@@ -148,7 +148,7 @@ def train(
         check_writable(out)
         study, tasks = load_tasks(loaded)
         try:
-            rerun = [rerun] if isinstance(rerun, str) else rerun
+            rerun = as_list(rerun)
             alternating = loaded.alternating()
             store = open_for_run(
                 out, study, rerun, display.say, extend, loaded.as_stored, alternating, origin

@@ -62,8 +62,8 @@ class Report:
 
         Example:
             >>> other = "tasks.other={workload: quadratic, steps: 10}"
-            >>> _ = robustness.run(study, "results", overrides=[other], report=False)
-            >>> phi = robustness.analyze("results").transfer.set_index("optimizer")["phi"]
+            >>> _ = robustness.run(study, "two", overrides=[other], only="sgda", report=False)
+            >>> phi = robustness.analyze("two").transfer.set_index("optimizer")["phi"]
             >>> print(0 <= phi["sgda"] <= 1)
             True
         """
@@ -85,9 +85,9 @@ class Report:
 
         Example:
             >>> vary = "tasks.toy.vary={loss_scale: [1, 10]}"
-            >>> _ = robustness.run(study, "results", overrides=[vary], report=False)
-            >>> robustness.analyze("results").tolerance[["axis", "optimizer"]].values.tolist()
-            [['loss_scale', 'adafm'], ['loss_scale', 'sgda']]
+            >>> _ = robustness.run(study, "varied", overrides=vary, only="sgda", report=False)
+            >>> robustness.analyze("varied").tolerance[["axis", "optimizer"]].values.tolist()
+            [['loss_scale', 'sgda']]
         """
         return self.findings.tolerance
 

@@ -37,6 +37,11 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(PRESETS.glob("*.yaml"))}
 
 
+def as_list(given: Iterable[str]) -> list[str]:
+    """A lone text is one item, not its letters."""
+    return [given] if isinstance(given, str) else list(given)
+
+
 def read(source: StudySource, overrides: Iterable[str] = ()) -> Document:
     if isinstance(source, Mapping):
         document = Document(copy.deepcopy(dict(source)), Path.cwd(), "study")
