@@ -61,7 +61,7 @@ class Report:
         """For each optimizer, `phi`: the quality that it loses by using one cell on all tasks.
 
         Example:
-            >>> other = "tasks.other={workload: quadratic, steps: 10}"
+            >>> other = "tasks.other={workload: quadratic, steps: 10, eval_every: 10}"
             >>> _ = robustness.run(study, "two", overrides=[other], only="sgda", report=False)
             >>> phi = robustness.analyze("two").transfer.set_index("optimizer")["phi"]
             >>> print(0 <= phi["sgda"] <= 1)

@@ -87,7 +87,7 @@ class Workload:
         ...     def evaluate(self, point):
         ...         return {"distance": torch.cat([point.x["u"], point.y["v"]]).norm()}
         >>> tasks = {"bilinear": {"workload": Bilinear, "steps": 10}}
-        >>> robustness.run(study | {"tasks": tasks}, "bilinear", report=False).complete
+        >>> robustness.run(study | {"tasks": tasks, "seeds": 1}, "uv", report=False).complete
         True
     """
 

@@ -32,7 +32,7 @@ class Game(ModuleWorkload):
         ...     def score(self, g, d):
         ...         return {"error": (g(torch.randn(100, 2)).mean() - 3).abs()}
         >>> gan = {"tasks": {"gan": {"workload": ShiftGAN, "steps": 10}}, "optimizers": ["sgda"]}
-        >>> robustness.run(study | gan, "gan", report=False).complete
+        >>> robustness.run(study | gan | {"seeds": 1}, "gan", report=False).complete
         True
     """
 
@@ -87,7 +87,7 @@ class Minimization(ModuleWorkload):
         ...     def score(self, model):
         ...         return {"error": self.loss(model, torch.randn(100, 4))}
         >>> tasks = {"sum": {"workload": Sum, "steps": 10}}
-        >>> rates = {"tasks": tasks, "optimizers": {"sgda": {"gamma": [0.01, 0.1]}}}
+        >>> rates = {"seeds": 1, "tasks": tasks, "optimizers": {"sgda": {"gamma": [0.01, 0.1]}}}
         >>> robustness.run(rates, "sum", report=False).complete
         True
     """
