@@ -60,18 +60,14 @@ class Confirming:
         attempts = [found for one in on_topic if (found := confirmed(one, scale, results))]
         own = next((one for one in attempts[::-1] if one.confirmation.contrast == contrast), None)
         evidence = replace(evidence, set_aside=tuple(one for one in attempts if one is not own))
-        if own is None:
-            return evidence
-        return replace(
-            evidence, estimate=own.estimate, seeds=own.look.seeds, unsteady=(), fresh=own
-        )
+        return evidence.on(own) if own else evidence
 
     def open_parts(self, judged: list[Claim]) -> Iterator[tuple[Claim, Evidence, Confirmation]]:
         """The figures on which fresh seeds could settle a claim, each as it would be frozen."""
         needed = needed_p(judged)
         for claim, drafts in zip(judged, self._drafts, strict=True):
             for evidence, draft in zip(claim.outcome.evidence, drafts, strict=True):
-                if draft and (is_open_part(claim, evidence, needed) or _is_narrow(claim, evidence)):
+                if draft and needs_fresh_seeds(claim, evidence, needed):
                     yield claim, evidence, draft
 
     def next_looks(
@@ -112,6 +108,10 @@ def needed_p(judged: list[Claim]) -> float:
     """A claim that is still open outlasts Holm's method if its p is at most this."""
     open_tests = sum(one.p_holm is not None and one.adjusted == "inconclusive" for one in judged)
     return ALPHA / max(open_tests, 1)
+
+
+def needs_fresh_seeds(claim: Claim, evidence: Evidence, needed: float) -> bool:
+    return is_open_part(claim, evidence, needed) or _is_narrow(claim, evidence)
 
 
 def is_open_part(claim: Claim, evidence: Evidence, needed: float) -> bool:

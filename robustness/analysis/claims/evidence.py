@@ -1,8 +1,8 @@
 """What a claim consists of: intervals, what each must meet, and the verdict that follows."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from robustness.analysis.claims.fresh import Confirmed, Verdict
 from robustness.analysis.claims.obstacles import FEWEST_AGREEING, Obstacle, SeedsAgree
@@ -56,6 +56,11 @@ class Evidence:
     """Given if `estimate` is from fresh seeds. Its interval then allows for their looks."""
     set_aside: tuple[Confirmed, ...] = ()
     """Other attempts on fresh seeds, which had other cells, options or looks."""
+
+    def on(self, fresh: Confirmed) -> Self:
+        """With the figure of fresh seeds in place of the study's."""
+        seeds = fresh.look.seeds
+        return replace(self, estimate=fresh.estimate, seeds=seeds, unsteady=(), fresh=fresh)
 
     @property
     def unanimous(self) -> bool:
