@@ -193,7 +193,7 @@ def _region(ax: Axes, comparison: Comparison, optimizer: str, good: float, look:
         if inside.any():
             xs, ys = (_sides(boxes.window, *axis) for axis in axes)
             tint = (255 * np.array(to_rgba(look["color"], 0.12))).astype(np.uint8)
-            cells.fill(ax, xs, ys, inside[..., None] * tint, linewidths=0)
+            cells.fill(ax, xs, ys, inside[..., None] * tint)
             ax.plot(*cells.outline(inside, xs, ys), zorder=3, **look)
     grid = graded.landscape.grid
     others = [axis for axis in grid.axes if axis not in comparison.plane.axes]

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from PIL import Image
 
-DPI = 150
+from robustness.report.dual_renderer import DPI, pixels_and_pdf
 
 
 @dataclass(frozen=True)
@@ -50,33 +51,32 @@ class Planned(NamedTuple):
     def render(self) -> Picture | None:
         if (drawing := self.draw()) is None:
             return None
-        figure, pdf = drawing.figure, io.BytesIO()
-        png = _png(figure, exact=bool(drawing.panels) or any(ax.images for ax in figure.axes))
-        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+        pixels, pdf = pixels_and_pdf(figure := drawing.figure)
+        png = _png(pixels, exact=bool(drawing.panels) or any(ax.images for ax in figure.axes))
         texts, (width, height) = (drawing.heading, drawing.caption), figure.get_size_inches()
-        made = self.name, self.task, *texts, png, pdf.getvalue()
+        made = self.name, self.task, *texts, png, pdf
         return Picture(*made, width, drawing.panels, width / height, _coloured(figure))
 
 
 def _coloured(figure: Figure) -> list[tuple[float, float, float, float]]:
-    has_bar = any(isinstance(one, QuadMesh) for ax in figure.axes for one in ax.collections)
+    has_bar = any(map(_is_bar, figure.axes))
     return [
-        ax.get_position(original=any(isinstance(one, QuadMesh) for one in ax.collections)).bounds
+        ax.get_position(original=_is_bar(ax)).bounds
         for ax in figure.axes
         if ax.get_visible() and (ax.images or (has_bar and ax.axison))
     ]
 
 
-def _png(figure: Figure, exact: bool) -> bytes:
+def _is_bar(ax: Axes) -> bool:
+    return any(type(one) is QuadMesh for one in ax.collections)
+
+
+def _png(pixels: np.ndarray, exact: bool) -> bytes:
     """Where a colour is not read as a value, 256 of them serve, at a third of the size."""
-    canvas = FigureCanvasAgg(figure)
-    figure.set_dpi(DPI)
-    canvas.draw()
-    pixels = canvas.buffer_rgba()
-    image = Image.frombuffer("RGBA", pixels.shape[1::-1], pixels).convert("RGB")
+    image = Image.fromarray(pixels).convert("RGB")
     if not exact:
         image = image.quantize(method=Image.Quantize.FASTOCTREE)
         # The paper's white is averaged with what is nearly white, and would show on a white page.
         image.putpalette([255 if value > 251 else value for value in image.getpalette() or []])
-    image.save(png := io.BytesIO(), "png", dpi=(DPI, DPI))
+    image.save(png := io.BytesIO(), "png", dpi=(DPI, DPI), compress_level=3)
     return png.getvalue()

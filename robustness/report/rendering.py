@@ -41,10 +41,18 @@ def _render_inherited(at: int) -> Picture | None:
 
 
 def _render(planned: Planned) -> Picture | None:
-    picture = planned.render()
-    # Figures are full of cycles, and hold their pixels until they are collected.
-    gc.collect()
-    return picture
+    """Figures are full of cycles, and hold their pixels until they are collected.
+
+    With no collection in between, all of a figure is young, and nothing older need be searched.
+    """
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        return planned.render()
+    finally:
+        gc.collect(0)
+        if was_on:
+            gc.enable()
 
 
 def rendered(planned: list[Planned]) -> list[Picture]:

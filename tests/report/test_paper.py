@@ -219,7 +219,7 @@ def test_merged_cells_cover_what_single_cells_would():
         xs, ys = (np.arange(count + 1.0) for count in codes.shape[::-1])
         palette = np.array([[0, 0, 0, 0], [255, 0, 0, 255], [0, 0, 255, 255]], np.uint8)
         fill(ax, xs, ys, palette[codes])
-        shapes = ax.collections[-1]
+        shapes = ax.collections[-1].merged()
         for (up, across), code in np.ndenumerate(codes):
             pairs = zip(shapes.get_paths(), shapes.get_facecolor(), strict=True)
             over = [255 * c for path, c in pairs if path.contains_point((across + 0.5, up + 0.5))]
