@@ -26,6 +26,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from robustness.report import ticks
 from robustness.report.lettering import Size, size, wrap, write
+from robustness.report.ticks import Ticks
 
 NARROWEST = 0.6
 """Of a panel that can still be read."""
@@ -146,7 +147,9 @@ class _Side:
     """The ticks and the label of one axis."""
 
     axis: Axis
-    ticks: ticks.Ticks
+    ticks: Ticks
+    in_groups: Ticks | None
+    """These lie between the axis and `ticks`, which then name groups of them."""
     label: str
     pad: float
     """From a tick to its label."""
@@ -159,12 +162,15 @@ class _Side:
     def of(cls, axis: Axis, length: float, corner: float = 0) -> "_Side":
         """`corner` is how far the other axis's first label reaches across this one."""
         upright, font = isinstance(axis, YAxis), axis.label.get_fontproperties()
-        chosen = ticks.choose(axis, length)
+        chosen, inner = ticks.choose(axis, length), ticks.choose_in_groups(axis, length)
         outside = {"out": 1, "inout": 0.5, "in": 0}[ticks.style_of(axis, "direction")]
         offset = outside * ticks.style_of(axis, "major.size") / 72 if chosen.labels else 0
         pad, (before, after) = ticks.style_of(axis, "major.pad") / 72, chosen.overhang(length)
         if not axis.get_visible():
-            return cls(axis, chosen, "", pad, 0, offset, (0, 0))
+            return cls(axis, chosen, inner, "", pad, 0, offset, (0, 0))
+        if inner:
+            before, after = np.maximum((before, after), inner.overhang(length))
+            pad = max(pad, corner - offset if before else 0) + inner.depth
         if chosen.labels:
             pad = max(pad, corner - offset if before else 0)
             offset += pad + chosen.depth
@@ -175,13 +181,14 @@ class _Side:
         depth = found.width if upright and len(label) == 1 else found.height
         beyond = (found.width - length) / 2
         overhang = (max(before, beyond), max(after, beyond))
-        return cls(axis, chosen, label, pad, offset, offset + depth, overhang)
+        return cls(axis, chosen, inner, label, pad, offset, offset + depth, overhang)
 
     def fix(self) -> None:
         axis, ax, upright = self.axis, self.axis.axes, isinstance(self.axis, YAxis)
         if not axis.get_visible():
             # The marks alone, as one artist where each tick would be five.
-            spots = [self.ticks.shares, np.zeros(len(self.ticks.shares))][:: -1 if upright else 1]
+            shares = (self.in_groups or self.ticks).shares
+            spots = [shares, np.zeros(len(shares))][:: -1 if upright else 1]
             ax.plot(
                 *spots,
                 linestyle="",
@@ -195,6 +202,8 @@ class _Side:
             return
         axis.set_tick_params(pad=72 * self.pad)
         ticks.fix(axis, self.ticks)
+        if self.in_groups:
+            ticks.fix_in_groups(axis, self.in_groups)
         write(axis.label, self.label)
         x, y = (-self.offset, 0.0) if upright else (0.0, -self.offset)
         place = ax.transAxes + ScaledTranslation(x, y, ax.figure.dpi_scale_trans)

@@ -1,6 +1,7 @@
 """Heatmaps of a task axis, which show how the good region moves from level to level."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FixedFormatter, FixedLocator
 
 from robustness.analysis.measures import good_region, mean
 from robustness.analysis.measures.drift import Drift
@@ -23,7 +23,7 @@ from robustness.report.drawing import Drawing
 from robustness.report.layout import arrange, chart
 from robustness.report.level_charts import share_labels, side_by_side
 from robustness.report.style import Styles
-from robustness.report.ticks import label_levels
+from robustness.report.ticks import label_groups, label_levels
 from robustness.report.tolerance import level_names
 from robustness.study.resolved import RATES
 
@@ -133,13 +133,13 @@ def planes(levels: Levels, title: str, styles: Styles, good: float) -> Drawing |
         between = np.arange(quality.shape[1]) % (across + gap) >= across
         _lattice(ax, quality, region, legend, between)
         _mark(ax, "default", np.nonzero(default.T), legend)
-        middles = np.arange(len(shown)) * (across + gap) + (across - 1) / 2
-        ax.xaxis.set_major_locator(FixedLocator(middles.tolist()))
-        ax.xaxis.set_major_formatter(FixedFormatter([names[at] for at in shown]))
-        label_levels(ax.yaxis, [setting(value, 3) for value in lambdas])
-        span = f"γ from {setting(gammas[0], 3)} to {setting(gammas[-1], 3)} across each"
-        ax.set(title=f"{one.title}: {span}", xlabel=levels.axis.name, ylabel="λ")
-    share_labels(axes, up=False)
+        rates = [[setting(value, 3) for value in own] for own in (gammas, lambdas)]
+        label_groups(ax.xaxis, [names[at] for at in shown], rates[0], gap)
+        label_levels(ax.yaxis, rates[1])
+        ax.set(title=one.title, xlabel=f"γ, and under it {levels.axis.name}", ylabel="λ")
+    # A row shows its own γ unless the next one's serves.
+    for ax, (one, below) in zip(axes.flat, pairwise(stacks), strict=False):
+        ax.xaxis.set_visible(not np.array_equal(one.rates[0], below.rates[0]))
     some = f" {len(shown)} of {len(names)} levels are shown." if len(shown) < len(names) else ""
     return Drawing(
         _with_bar(axes, legend, 0.92 / len(shown), 2.0),
@@ -164,7 +164,7 @@ def _lattice(
     if np.isnan(quality).any():
         ax.patch.set(**_HATCH)
         legend["no quality"] = Patch(**_HATCH)
-    fill(ax, xs, ys, colours, edgecolors="face", linewidths=0.1, antialiaseds=False)
+    fill(ax, xs, ys, colours, seam=0.1)
     if region.any():
         border = outline(region, xs, ys)
         ends: dict[str, Any] = {"solid_capstyle": "projecting", "clip_on": False}

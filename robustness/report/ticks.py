@@ -13,10 +13,13 @@ from matplotlib.ticker import FixedFormatter, FixedLocator, FuncFormatter, MaxNL
 
 from robustness.analysis.wording import number
 from robustness.report.lettering import Size, size, wrap, write
+from robustness.report.style import SMALLEST
 
 _MOST = 7
 _LONGEST_LABEL = 1.0
 _MOST_IRREGULAR = 12
+_MOST_IN_A_GROUP = 4
+_Option = tuple[Sequence[float], Sequence[str], bool]
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,40 @@ def label_levels(axis: Axis, labels: Sequence[str]) -> None:
     axis.set_major_formatter(FixedFormatter(labels))
 
 
+def label_groups(axis: Axis, names: Sequence[str], labels: Sequence[str], gap: int) -> None:
+    """Names groups of places, `gap` places apart, and with `labels` the places in each of them."""
+    places = np.arange(len(names))[:, None] * (len(labels) + gap) + np.arange(len(labels))
+    axis.set_major_locator(FixedLocator(places.mean(axis=1).tolist()))
+    axis.set_major_formatter(FixedFormatter(names))
+    axis.set_minor_locator(FixedLocator(places.ravel().tolist()))
+    axis.set_minor_formatter(FixedFormatter([*labels] * len(names)))
+    axis.remove_overlapping_locs = False
+
+
 def choose(axis: Axis, length: float) -> Ticks:
-    font = FontProperties(size=style_of(axis, "labelsize"))
+    options = _given(axis) if isinstance(axis.get_major_locator(), FixedLocator) else _round(axis)
+    return _first_to_fit(axis, length, options, FontProperties(size=style_of(axis, "labelsize")))
+
+
+def choose_in_groups(axis: Axis, length: float) -> Ticks | None:
+    """The same few places of each group, if the axis has `label_groups`."""
+    if not _has_groups(axis):
+        return None
+    return _first_to_fit(axis, length, _in_groups(axis), _small_font(axis))
+
+
+def _has_groups(axis: Axis) -> bool:
+    return isinstance(axis.get_minor_formatter(), FixedFormatter)
+
+
+def _small_font(axis: Axis) -> FontProperties:
+    usual = FontProperties(size=style_of(axis, "labelsize")).get_size_in_points()
+    return FontProperties(size=max(SMALLEST, 0.8 * usual))
+
+
+def _first_to_fit(
+    axis: Axis, length: float, options: Iterator[_Option], font: FontProperties
+) -> Ticks:
     across, scale = isinstance(axis, XAxis), axis.get_transform()
     start, end = scale.transform(np.array(axis.get_view_interval(), float))
     gap = font.get_size_in_points() / 72 * (0.5 if across else 0.3)
@@ -71,7 +106,6 @@ def choose(axis: Axis, length: float) -> Ticks:
             sizes = [Size(one.height, one.width) for one in sizes]
         return Ticks([values[at] for at in kept], shares[kept], texts, sizes, turned and across)
 
-    options = _given(axis) if isinstance(axis.get_major_locator(), FixedLocator) else _round(axis)
     found = (measured(*option) for option in options)
     return next((one for one in found if one.fit(length, gap)), measured([], [], False))
 
@@ -86,7 +120,13 @@ def fix(axis: Axis, ticks: Ticks) -> None:
     axis.set_major_formatter(FixedFormatter([artist.get_text() for artist in artists]))
 
 
-_Option = tuple[Sequence[float], Sequence[str], bool]
+def fix_in_groups(axis: Axis, ticks: Ticks) -> None:
+    """After `fix`. These take over the marks from the groups' names."""
+    axis.set_minor_locator(FixedLocator(ticks.values))
+    axis.set_minor_formatter(FixedFormatter(ticks.labels))
+    look = {key: style_of(axis, f"major.{key}") for key in ("size", "width", "pad")}
+    axis.set_tick_params("minor", labelsize=_small_font(axis).get_size(), **look)
+    axis.set_tick_params("major", tick1On=False)
 
 
 def _strides(count: int) -> list[int]:
@@ -101,12 +141,24 @@ def _given(axis: Axis) -> Iterator[_Option]:
     # `set_ticks` with no labels leaves matplotlib's formatter, which may write mathtext.
     named = isinstance(formatter, FixedFormatter | FuncFormatter)
     labels = formatter.format_ticks(values) if named else _numbers(values)
-    if named and not _can_be_inferred(labels):
+    if named and (_has_groups(axis) or not _can_be_inferred(labels)):
         yield values, labels, False
         for stride in range(1, len(values) + 1):
             yield values[::stride], labels[::stride], True
     for stride in _strides(len(values)):
         yield values[::stride], labels[::stride], False
+
+
+def _in_groups(axis: Axis) -> Iterator[_Option]:
+    """As many as may be, and then those with the shortest labels, which are the round values."""
+    places = np.reshape(axis.get_minor_locator()(), (len(axis.get_major_locator()()), -1))
+    count = places.shape[1]
+    labels = np.array(axis.get_minor_formatter().format_ticks(places[0]))
+    picks = [range(first, count, step) for step in range(1, count + 1) for first in range(step)]
+    picks.sort(key=lambda one: (-len(one), len("".join(labels[one])), -one.step))
+    for one in picks:
+        if len(one) <= _MOST_IN_A_GROUP:
+            yield places[:, one].ravel().tolist(), labels[one].tolist() * len(places), False
 
 
 def _can_be_inferred(labels: Sequence[str]) -> bool:
