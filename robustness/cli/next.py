@@ -15,16 +15,19 @@ def next_(
     """For each open claim: why, the command that would settle it, and its cost."""
     from robustness.analysis.judgement import Judgement
     from robustness.report import next_steps
+    from robustness.report.names import Names
 
     judgement = Judgement.of_store(store)
     sources = judgement.comparisons.sources
-    records = [next_steps.record(sources, step) for step in judgement.next_steps]
+    # A program reads labels.
+    call = str if as_json else Names.of(sources).plain
+    records = [next_steps.record(sources, step, call) for step in judgement.next_steps]
     if as_json:
         print(json.dumps(records, indent=1))
         return
     for one in records:
         along = f" along {one['axis']}" if "axis" in one else ""
-        _print(f"{one['task'] or 'all tasks'}, {one['id']}{along}", "")
+        _print(f"{call(one['task']) if one['task'] else 'all tasks'}, {one['id']}{along}", "")
         _print(one["why"])
         _print(one["advice"] + (f" {next_steps.cost(one)}." if one["remedy"] else ""))
         # Never wrapped, so that it can be pasted.

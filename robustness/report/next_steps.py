@@ -10,6 +10,8 @@ from robustness.analysis.settling.steps import Command, NextStep, causes
 from robustness.analysis.tables.sources import Sources
 from robustness.analysis.wording import counted, listing, number
 from robustness.report import verdicts
+from robustness.report.claim_rows import renamed
+from robustness.report.names import Call
 from robustness.study.confirmation import MAX_SEEDS
 
 _DOUBTS = {"seeds": "the seeds", "finer": "the grid", "wider": "the edge"}
@@ -25,8 +27,8 @@ _HINTS: dict[type[why.Obstacle], str] = {
 }
 
 
-def record(sources: Sources, step: NextStep) -> dict[str, Any]:
-    """As `next --json` and claims.json have it."""
+def record(sources: Sources, step: NextStep, call: Call = str) -> dict[str, Any]:
+    """As `next --json` and claims.json have it. Only its prose goes by `call`."""
     claim, trials = step.claim, step.trials
     counts = {
         "trials": trials.most,
@@ -37,9 +39,9 @@ def record(sources: Sources, step: NextStep) -> dict[str, Any]:
         "id": claim.id,
         "task": claim.task,
         **({"axis": claim.axis} if claim.axis else {}),
-        "why": _why(step),
+        "why": _why(step, call),
         "remedy": step.remedy,
-        "advice": " ".join(filter(None, [_advice(step), _caveat(sources, step)])),
+        "advice": " ".join(filter(None, [_advice(step), _caveat(sources, step, call)])),
         "command": _command(sources, step),
         **{key: count.total() if step.remedy else None for key, count in counts.items()},
         "core_hours": step.most_hours,
@@ -53,8 +55,8 @@ def of_claim(findings: Findings, claim: Claim) -> dict[str, Any] | None:
     return next((record(findings.comparisons.sources, step) for step in found), None)
 
 
-def _why(step: NextStep) -> str:
-    parts = [verdicts.reason(step.claim.outcome), verdicts.adjustment(step.claim)]
+def _why(step: NextStep, call: Call) -> str:
+    parts = [verdicts.reason(renamed(step.claim, call).outcome), verdicts.adjustment(step.claim)]
     if sizes := [f"{number(size)} from {_DOUBTS[name]}" for name, size in step.doubt.items()]:
         parts.append(f"The doubt is {listing(sizes)}.")
     return " ".join(filter(None, parts))
@@ -108,14 +110,16 @@ def _command(sources: Sources, step: NextStep) -> str | None:
     return " && ".join(map(shlex.join, lines)) or None
 
 
-def _caveat(sources: Sources, step: NextStep) -> str:
+def _caveat(sources: Sources, step: NextStep, call: Call) -> str:
     pairs = step.trials.most
     if any(not sources.tasks[task].code for task, _ in pairs):
         asked = (one for command in step.commands for one in command.overrides)
         study = " and ".join(dict.fromkeys(asked))
+        tasks, optimizers = (
+            listing(map(call, dict.fromkeys(one))) for one in zip(*pairs, strict=True)
+        )
         return (
-            f"These trials were imported, so run {listing(dict.fromkeys(o for _, o in pairs))} on "
-            f"{listing(dict.fromkeys(task for task, _ in pairs))} where they came from"
+            f"These trials were imported, so run {optimizers} on {tasks} where they came from"
             f"{f', with {study},' if study else ''} and import them all again."
         )
     if unknown := [command for command in step.commands if command.origin is None]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from robustness.analysis.claims.evidence import Claim
 from robustness.analysis.findings import Findings
 from robustness.report import next_steps
+from robustness.report.names import Call
 
 
 class ToDoItem(NamedTuple):
@@ -16,9 +17,9 @@ class ToDoItem(NamedTuple):
 
 
 class ToDo:
-    def __init__(self, findings: Findings) -> None:
+    def __init__(self, findings: Findings, call: Call = str) -> None:
         self._own = [
-            (one.claim, next_steps.record(findings.comparisons.sources, one))
+            (one.claim, next_steps.record(findings.comparisons.sources, one, call))
             for one in findings.judgement.next_steps
         ]
         groups: dict[str, list[tuple[Claim, dict[str, Any]]]] = {}

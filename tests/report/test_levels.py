@@ -20,6 +20,7 @@ from robustness.report import (
     gist,
     level_charts,
     level_heatmaps,
+    next_steps,
     page,
     standings,
     tolerance,
@@ -113,6 +114,14 @@ def test_an_imported_level_with_fewer_seeds_in_some_cells_is_pointed_out(importe
     assert any(text.startswith("task along w: unfinished at w = 100: 1 cell") for text in warnings)
 
 
+def test_next_steps_call_levels_by_their_names(findings):
+    (step,) = (one for one in findings.judgement.next_steps if one.claim.kind == "tolerates-more")
+    read, called = findings.comparisons.sources, Names({"rsgda": "Plain"}).plain
+    labelled, named = (next_steps.record(read, step, call) for call in (str, called))
+    assert "that of rsgda" in labelled["why"]
+    assert named == labelled | {"why": labelled["why"].replace("rsgda", "Plain")}
+
+
 def test_a_newcomer_is_ranked_by_its_tolerance_too(findings):
     row = findings.comparison.iloc[0]
     assert (row["tolerance_loss_scale"], row["tolerates_loss_scale"]) == (-0.5, "unclear")
@@ -134,6 +143,18 @@ def test_the_pictures_show_the_planted_quality_and_drift(findings):
     # At 0.01 the region reaches the window's edge. The rates are 0.001 to 1000.
     (centres,) = (line for line in drift.lines if line.get_marker() == "+")
     assert centres.get_xydata().tolist() == [[1, 4], [2, 3], [3, 2]]
+
+
+def test_each_small_plane_has_its_rates_ticked(findings):
+    (levels,) = findings.comparisons.axes
+    with for_page():
+        figure = level_heatmaps.planes(levels, "", STYLES, 0.9).figure
+        assert faults(figure) == []
+        ticks = figure.axes[-2].get_xticklabels(minor=True)
+    # Five planes of the seven rates from 0.001, with a gap of one.
+    places = [divmod(int(one.get_position()[0]), 8) for one in ticks]
+    assert [float(one.get_text()) for one in ticks] == [10.0 ** (at - 3) for _, at in places]
+    assert np.bincount([plane for plane, _ in places]).min() >= 2
 
 
 def test_levels_stay_text_and_need_no_base(tmp_path):

@@ -57,7 +57,7 @@ def render(
         "axes": comparisons.axes,
         "gist": gist.sentences(findings, names.plain),
         "rows": claim_rows.claim_rows(findings, names.plain),
-        "to_do": ToDo(findings),
+        "to_do": ToDo(findings, names.plain),
         "warnings": warnings_of(findings, names.plain),
         "symbols": _symbols(findings),
         "glances": glances,
