@@ -45,3 +45,8 @@ def test_a_feared_divergence_widens_only_its_own_side():
 def test_repeated_looks_seldom_decide_a_planted_tie(claim, name):
     scenario = next(one for one in SCENARIOS if (one.claim, one.name) == (claim, name))
     assert max(frame.shares(scenario, "boundary", 30).values()) <= frame.most_allowed(30)
+
+
+def test_fresh_seeds_settle_a_claim_about_levels():
+    scenario = next(one for one in SCENARIOS if one.claim == "holds on fresh seeds")
+    assert frame.shares(scenario, "true", 3)["supported"] == 1
