@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -65,7 +67,17 @@ class Findings:
         return sum(claim.tests for claim in self.claims)
 
     def rows(self, task: str) -> pd.DataFrame:
-        return self.summary[self.summary["task"] == task]
+        return self._rows[task] if task in self._rows else self.summary[:0]
+
+    def ranked(self, task: str) -> pd.DataFrame:
+        """Those of its rows that have a rank."""
+        rows = self.rows(task)
+        return rows.dropna(subset="rank") if rows["rank"].hasnans else rows
+
+    @cached_property
+    def _rows(self) -> dict[Any, pd.DataFrame]:
+        # A copy joins the columns into a few blocks, which makes every later selection quick.
+        return dict(iter(self.summary.copy().groupby("task", sort=False)))
 
     def title(self, task: str) -> str:
         """What was scored, when and by whom."""

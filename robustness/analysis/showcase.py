@@ -101,7 +101,8 @@ def by_seed(curves: Curves, rows: np.ndarray) -> pd.DataFrame:
 
     A mean over whichever trials are left would rise when the worst of them diverges.
     """
-    return curves.of(rows).series().unstack("row").dropna()
+    steps, values = curves.in_common(rows)
+    return pd.DataFrame(values, steps)
 
 
 def band(curves: Curves, rows: np.ndarray, scale: Scale) -> pd.DataFrame:

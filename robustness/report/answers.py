@@ -27,7 +27,7 @@ from robustness.report.tables import HEADINGS, areas_differ, entry
 
 
 def ranking(findings: Findings, task: str, call: Call = str) -> str:
-    rows = findings.rows(task).dropna(subset="rank")
+    rows = findings.ranked(task)
     if not findings.rows(task)["trials"].any():
         return "No trial has a result yet."
     if not (comparison := findings.comparisons.main[task]).trained:
@@ -69,7 +69,7 @@ def short_caveats(rows: pd.DataFrame) -> list[str]:
 
 def rank_caveats(findings: Findings, task: str, call: Call = str) -> str:
     """What must stand beside any statement of this task's ranks. Each sentence follows a space."""
-    rows, text = findings.rows(task).dropna(subset="rank"), ""
+    rows, text = findings.ranked(task), ""
     if rows["unequal_budgets"].any():
         spans = findings.comparisons.spent(findings.comparisons.main[task])
         spent = describe_budgets({call(n): spans[n] for n in rows["optimizer"] if n in spans})
@@ -83,7 +83,7 @@ def rank_caveats(findings: Findings, task: str, call: Call = str) -> str:
 def _lead(findings: Findings, task: str, call: Call = str) -> tuple[str, bool]:
     """Whether the first is clearly ahead, in words and as a truth."""
     comparison, good = findings.comparisons.main[task], findings.comparisons.options.good
-    rows = findings.rows(task).dropna(subset="rank").set_index("optimizer")
+    rows = findings.ranked(task).set_index("optimizer")
     measure, (first, *rest) = rows["ranked_by"].iloc[0], rows.index
     table, figures = findings.differences, ["difference", "difference_lo", "difference_hi"]
     table = table[

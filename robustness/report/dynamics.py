@@ -106,15 +106,14 @@ class Dynamics:
                 spent = showcase.by_seed(cost, pick.rows).mean(axis=1)
                 band = band.set_axis(spent.reindex(band.index))
             # Beyond these, a log axis overflows while it looks for its ticks.
-            band = band.clip(1e-100 if scale.metric.log else -1e100, 1e100)
+            band[:] = band.to_numpy().clip(1e-100 if scale.metric.log else -1e100, 1e100)
             if len(band):
                 bands.append(band)
-                ax.plot(band.index, band["mean"], marker="." if len(band) < 8 else "", **look)
-                ax.fill_between(
-                    band.index, band["low"], band["high"], color=look["color"], alpha=0.18, lw=0
-                )
+                x, (middle, low, high) = band.index.to_numpy(), band.to_numpy().T
+                ax.plot(x, middle, marker="." if len(band) < 8 else "", **look)
+                ax.fill_between(x, low, high, color=look["color"], alpha=0.18, lw=0)
                 if pick.diverged:
-                    ax.plot(band.index[-1], band["mean"].iloc[-1], "x", color=look["color"])
+                    ax.plot(x[-1], middle[-1], "x", color=look["color"])
         ax.set(xlabel="steps" if cost is None else "gradient evaluations")
         ax.set(ylabel=scale.metric.label)
         if bands and scale.metric.log:

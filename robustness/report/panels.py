@@ -48,6 +48,10 @@ def slice_count(comparison: Comparison, optimizer: str) -> int:
 
 def by_slice(comparison: Comparison, optimizer: str) -> list[Panel]:
     """A panel for each β, or whatever else varies outside the two axes."""
+    return [*comparison.once(_by_slice, optimizer)]
+
+
+def _by_slice(comparison: Comparison, optimizer: str) -> list[Panel]:
     grid, axes = comparison.landscapes[optimizer].grid, comparison.plane.own_axes[optimizer]
     others = [name for name in grid.axes if name not in axes]
     if not is_grid(grid, axes):

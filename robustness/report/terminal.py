@@ -87,7 +87,7 @@ class _Words:
         return ScreenSection([whole, places, [self._rank(*one) for one in pairs]], "place")
 
     def _rank(self, task: str, newcomer: str) -> Entry:
-        rows = self._findings.rows(task).dropna(subset="rank")
+        rows = self._findings.ranked(task)
         rank, doubts = gist.rank_of(rows, newcomer), answers.short_caveats(rows)
         place = f"ranks {rank}" if rank else "is not ranked"
         caveat = text(f" ({'; '.join(doubts)})" if rank and doubts else "", "dim")
@@ -180,7 +180,7 @@ class _Words:
     def _first(self, task: str) -> Entry:
         """Who leads, and where the subject stands."""
         findings = self._findings
-        if len(rows := findings.rows(task).dropna(subset="rank")) < 2:
+        if len(rows := findings.ranked(task)) < 2:
             return self._listed(task)
         is_first = rows["rank"] == 1
         tied = [f"{is_first.sum()} tie for first"] if is_first.sum() > 1 else []

@@ -29,7 +29,8 @@ def areas(quality: np.ndarray, boxes: Boxes, good: float) -> np.ndarray:
     if np.isnan(hits).all():
         return np.full((len(boxes.holes), hits.shape[1]), np.nan)
     # A missing trial takes its cell's share, so that the mean over seeds is Σ box × share.
-    hits = np.nan_to_num(np.where(np.isnan(hits), mean(hits)[:, None], hits))
+    if (missing := np.isnan(hits)).any():
+        hits = np.nan_to_num(np.where(missing, mean(hits)[:, None], hits))
     return np.column_stack([boxes.total(column) for column in hits.T])
 
 
@@ -79,4 +80,4 @@ def in_doubt(graded: Graded, boxes: Boxes, good: float) -> np.ndarray:
 
 
 def _choice(sizes: np.ndarray, boxes: Boxes) -> np.ndarray:
-    return np.where(boxes.counted[:, None], np.nan_to_num(sizes), np.nan)
+    return np.where(boxes.counted[:, None], np.where(np.isnan(sizes), 0, sizes), np.nan)

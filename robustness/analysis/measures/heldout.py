@@ -9,9 +9,14 @@ _TIE = 1e-12
 
 def leaders(values: np.ndarray) -> np.ndarray:
     """Which rows are the largest of their column. NaN never is."""
-    values = np.where(np.isnan(values), -np.inf, values)
-    top = values.max(axis=0, initial=-np.inf)
-    return np.isclose(values, top, rtol=_TIE, atol=0) & (values > -np.inf)
+    top = np.fmax.reduce(values, axis=0, initial=-np.inf)
+    return _tied(values, top) & (values > -np.inf)
+
+
+def _tied(values: np.ndarray, mark: np.ndarray) -> np.ndarray:
+    """As `np.isclose`, which takes several times as long on tables this small."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (values == mark) | ((abs(values - mark) <= _TIE * abs(mark)) & np.isfinite(mark))
 
 
 def best_row(choice: np.ndarray) -> int | None:
@@ -40,11 +45,11 @@ def held_out(scores: np.ndarray, choice: np.ndarray, count: int = 1) -> np.ndarr
     gives NaN. Where nothing can be held out, as with one seed, the best rows are taken as they are.
     """
     present = ~np.isnan(choice)
-    overall = leaders(mean(choice))
     with np.errstate(invalid="ignore", over="ignore"):
         others = _sum_of_others(np.where(present, choice, 0)) / _sum_of_others(present)
     found = _of_the_best(scores, others, count)
-    if np.isnan(found).all() or (present[overall].sum(axis=1) < 2).all():
+    few = present.sum(axis=1) < 2
+    if np.isnan(found).all() or (few.any() and few[leaders(mean(choice))].all()):
         return _of_the_best(scores, mean(choice)[:, None], count)
     return found
 
@@ -59,7 +64,7 @@ def _of_the_best(scores: np.ndarray, choice: np.ndarray, count: int) -> np.ndarr
         if not (places := min(count, len(by))):
             continue
         last = np.partition(by, -places)[-places]
-        tied = np.isclose(by, last, rtol=_TIE, atol=0)
+        tied = _tied(by, last)
         ahead = own[(by > last) & ~tied]
         # If more rows tie than places are left, each of those places takes their mean.
         left = places - len(ahead)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from robustness.analysis import measures
 from robustness.analysis.intervals import Estimate
 from robustness.analysis.measures import summary
 from robustness.analysis.measures.quality import Comparison
+from robustness.analysis.tables.nearest import nearest_points
 
 INTERACTION = "interaction"
 _FEWEST_CELLS = 8
@@ -66,11 +66,11 @@ def _completed(levels: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], n
     absent[tuple(levels.T)] = False
     if not len(gaps := np.argwhere(absent)):
         return levels, lambda values: values
-    distances, cells = KDTree(levels).query(gaps, min(2 * levels.shape[1], len(levels)))
-    nearest = np.isclose(distances, distances[:, :1])
+    distances, cells = nearest_points(levels, gaps, min(2 * levels.shape[1], len(levels)))
+    closest = np.isclose(distances, distances[:, :1])
 
     def fill(values: np.ndarray) -> np.ndarray:
-        return np.append(values, measures.mean(np.where(nearest, values[cells], np.nan)))
+        return np.append(values, measures.mean(np.where(closest, values[cells], np.nan)))
 
     return np.vstack([levels, gaps]), fill
 

@@ -1,6 +1,5 @@
 """Differences between two optimizers, on the seeds that they have in common."""
 
-from functools import cache
 from itertools import combinations
 from typing import Any
 
@@ -14,30 +13,28 @@ from robustness.analysis.measures.quality import Comparison
 def best_difference(comparison: Comparison, first: str, second: str) -> Estimate:
     """How much better `first`'s held-out best is, in merit (decades, on a log scale)."""
     seeds = comparison.common_seeds(first, second)
-    one, other = (summary.held_out_best(comparison.graded(name, seeds)) for name in (first, second))
+    one, other = (comparison.once(_best, name, seeds) for name in (first, second))
     return held_out_interval(difference(one, other))
+
+
+def _best(comparison: Comparison, optimizer: str, seeds: np.ndarray) -> np.ndarray:
+    return summary.held_out_best(comparison.graded(optimizer, seeds))
 
 
 def size_difference(comparison: Comparison, first: str, second: str, good: float) -> Estimate:
     """Of their areas or widths, in the shared window."""
     seeds = comparison.common_seeds(first, second)
+    one, other = (comparison.once(_sizes, name, good, seeds) for name in (first, second))
+    return jackknife(difference(one, other), int(seeds.sum()))
 
-    def replicates(name: str) -> np.ndarray:
-        boxes = comparison.plane.ranking_boxes(name)
-        return comparison.replicates(
-            name, lambda graded: area.good_area(graded, boxes, good), seeds
-        )
 
-    return jackknife(difference(replicates(first), replicates(second)), int(seeds.sum()))
+def _sizes(comparison: Comparison, optimizer: str, good: float, seeds: np.ndarray) -> np.ndarray:
+    boxes = comparison.plane.ranking_boxes(optimizer)
+    return comparison.replicates(optimizer, lambda one: area.good_area(one, boxes, good), seeds)
 
 
 def differences(comparison: Comparison, order: list[str], good: float) -> list[dict[str, Any]]:
     """Each measure of each optimizer less that of every later one in `order`."""
-
-    @cache
-    def replicates(name: str, seeds: tuple[bool, ...]) -> dict[str, np.ndarray]:
-        return summary.replicates(comparison, name, good, np.array(seeds))
-
     rows = []
     for first, second in combinations(order, 2):
         seeds = comparison.common_seeds(first, second)
@@ -48,7 +45,9 @@ def differences(comparison: Comparison, order: list[str], good: float) -> list[d
         )
         found = {"best_heldout": Estimate(value, *np.sort(bounds))}
         if {first, second} <= set(comparison.plane.comparable):
-            one, other = (replicates(name, tuple(seeds)) for name in (first, second))
+            one, other = (
+                comparison.once(summary.replicates, name, good, seeds) for name in (first, second)
+            )
             found |= {name: jackknife(difference(one[name], other[name]), count) for name in one}
             theirs = comparison.plane.boxes_of(second)
             for name, boxes in comparison.plane.boxes_of(first).items():

@@ -1,10 +1,10 @@
 """Quality: where a trial stands between the untrained score s₀ and the best score s*."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from robustness.analysis.tables.plane import Plane
 from robustness.analysis.tables.scale import Scale
 
 _MOST_BEST_CELLS = 10
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,14 @@ class Comparison:
         self.reference = [name for name in landscapes if reference is None or name in reference]
         self._best_cells = best_cells
         self._anchors: dict[int | None, Anchors] = {}
+        self._kept: dict[Hashable, Any] = {}
+
+    def once(self, compute: Callable[..., Result], *arguments: Hashable | np.ndarray) -> Result:
+        """`compute(self, *arguments)`, kept for all who ask again. None of them may change it."""
+        key = compute, *(a.tobytes() if isinstance(a, np.ndarray) else a for a in arguments)
+        if key not in self._kept:
+            self._kept[key] = compute(self, *arguments)
+        return self._kept[key]
 
     @cached_property
     def scored_seeds(self) -> list[int]:
@@ -153,7 +162,7 @@ class Comparison:
             found[name] = np.flatnonzero(cells & chooser.eligible)
         return found
 
-    @property
+    @cached_property
     def trained(self) -> bool:
         anchors = self.anchors()
         # An untrained AUC swings so much between seeds that with three of them the gain's interval

@@ -50,7 +50,7 @@ def _measure(comparison: Comparison, optimizer: str, good: float, graded: Graded
 
 
 def replicates(
-    comparison: Comparison, optimizer: str, good: float, seeds: np.ndarray | None = None
+    comparison: Comparison, optimizer: str, good: float, seeds: np.ndarray
 ) -> dict[str, np.ndarray]:
     table = comparison.replicates(optimizer, partial(_measure, comparison, optimizer, good), seeds)
     return dict(zip(MEASURES, table.T, strict=True))
@@ -64,9 +64,11 @@ def estimates(comparison: Comparison, optimizer: str, good: float) -> dict[str, 
         seeds["default_quality"] = int(landscape.scored[landscape.grid.default].sum())
     extremes = comparison.extremes(optimizer, partial(_measure, comparison, optimizer, good))
     most = {name: one.window.size for name, one in comparison.plane.boxes_of(optimizer).items()}
-    errors = {name: one.grid_error for name, one in outlines(comparison, optimizer, good).items()}
+    regions = comparison.once(outlines, optimizer, good)
+    errors = {name: one.grid_error for name, one in regions.items()}
     found = {}
-    for at, (name, values) in enumerate(replicates(comparison, optimizer, good).items()):
+    each = comparison.once(replicates, optimizer, good, landscape.seeds)
+    for at, (name, values) in enumerate(each.items()):
         one = jackknife(values, seeds[name], errors.get(name, 0.0))
         if name in NEAR_CEILING:
             one = one.including(extremes[:, at])
@@ -115,7 +117,7 @@ def _row(comparison: Comparison, optimizer: str, good: float) -> dict[str, Any]:
     for name, found in estimates(comparison, optimizer, good).items():
         row |= found.columns(name)
     plane = comparison.plane
-    regions = outlines(comparison, optimizer, good)
+    regions = comparison.once(outlines, optimizer, good)
     edges = {name: one.touches_edge for name, one in regions.items()}
     # That of the size which ranks it, where a width does.
     sizes = [plane.shared.measure] if plane.shared else []

@@ -5,9 +5,9 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from robustness.analysis.tables.landscape import Grid
+from robustness.analysis.tables.nearest import nearest_points
 from robustness.analysis.tables.window import Window
 
 _THINNEST = 1e-9
@@ -104,7 +104,7 @@ def _tile(points: np.ndarray, trained_at: np.ndarray, window: Window, planned: b
     if planned and (owner < 0).any():
         # A coarse block united with a fine one leaves gaps by design, for the nearest cell to fill.
         gaps = np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1)[owner < 0]
-        owner[owner < 0] = KDTree(points / units).query(gaps / units)[1]
+        owner[owner < 0] = nearest_points(points / units, gaps / units)[1]
     widths = []
     for values, ends in zip(levels, bounds, strict=True):
         sides = np.concatenate([values[:1], (values[:-1] + values[1:]) / 2, values[-1:]])

@@ -104,9 +104,18 @@ class Curves:
         starts = pd.DataFrame(np.column_stack([one.starts[rows] for one in arrays]))
         return self.of(rows[~starts.duplicated()])
 
-    def series(self) -> pd.Series:
-        index = pd.MultiIndex.from_arrays([self.row, self.step], names=["row", "step"])
-        return pd.Series(self.value, index)
+    def in_common(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The steps at which all these trials have a value, and the values by step and trial.
+
+        Trials that have no evaluation at all are left out.
+        """
+        rows = np.unique(rows[(rows >= 0) & (self.counts[rows] > 0)])
+        if not len(rows):
+            return np.empty(0, int), np.empty((0, 0))
+        steps = self.all_steps.items[self.all_steps.starts[rows[0]] :][: self.counts[rows[0]]]
+        values, _ = self.lookup(rows, steps[:, None])
+        whole = ~np.isnan(values).any(axis=1)
+        return steps[whole], values[whole]
 
 
 class Collector:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from robustness.analysis.tables.nearest import nearest_points
 from robustness.study.values import rounded
 
 _SLACK = 1e-6
@@ -51,7 +51,7 @@ def nearest(trained: np.ndarray, across: FineAxis, up: FineAxis) -> np.ndarray:
     # Most points lie midway between two trained ones. Always taking the lower would shift the
     # whole picture, so a fixed scatter of tiny nudges settles the ties.
     nudges = np.random.default_rng(0).uniform(-_SLACK, _SLACK, points.shape)
-    return donors[KDTree(points[donors]).query(points + nudges)[1]].reshape(trained.shape)
+    return donors[nearest_points(points[donors], points + nudges)[1]].reshape(trained.shape)
 
 
 def beside_the_border(region: np.ndarray, known: np.ndarray) -> np.ndarray:

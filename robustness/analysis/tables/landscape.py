@@ -93,10 +93,16 @@ class Grid:
 
     def slices(self, plane: list[str]) -> np.ndarray:
         """Numbers each cell by its setting of the axes outside `plane`, such as β."""
-        others = [name for name in self.axes if name not in plane]
+        others = tuple(name for name in self.axes if name not in plane)
         if not others:
             return np.zeros(len(self.cells), int)
-        return self.cells.groupby(others, dropna=False).ngroup().to_numpy()
+        if others not in self._slices:
+            self._slices[others] = self.cells.groupby([*others], dropna=False).ngroup().to_numpy()
+        return self._slices[others]
+
+    @cached_property
+    def _slices(self) -> dict[tuple[str, ...], np.ndarray]:
+        return {}
 
 
 @dataclass(frozen=True)

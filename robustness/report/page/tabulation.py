@@ -69,7 +69,7 @@ def ranks(findings: Findings, task: str) -> Table:
 
 
 def rank_unit(findings: Findings, task: str) -> str:
-    ranked = findings.rows(task).dropna(subset="rank")
+    ranked = findings.ranked(task)
     if ranked.empty or (measure := ranked["ranked_by"].iloc[0]) == "good_share":
         return ""
     return max(ranked["area_unit"].dropna(), default="") if measure == "good_area" else "decades"
