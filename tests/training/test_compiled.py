@@ -458,7 +458,18 @@ class Sparse(Unusual):
         return (self.mixing @ point.x["x"][:, None]).sum() + super().objective(point, draw)
 
 
-@pytest.mark.parametrize("kind", [Unusual, Growing, Sparse])
+class Transposed(Unusual):
+    traceable = True
+
+    def draws(self, generator):
+        while True:
+            yield torch.rand(2, 2, generator=generator).T
+
+    def objective(self, point, draw):
+        return super().objective(point, {"late": draw.T.view(4)})
+
+
+@pytest.mark.parametrize("kind", [Unusual, Growing, Sparse, Transposed])
 def test_an_unusual_workload_gives_what_torch_does(kind):
     workload = kind(TaskSettings(steps=40, dtype="float64"), {}, torch.device("cpu"))
     fast, plain = (Trainer(workload, StepRequest(step)) for step in ("compiled", "plain"))
@@ -466,6 +477,27 @@ def test_an_unusual_workload_gives_what_torch_does(kind):
         pack, expected = (trained(trainer, SGDA, [SGDA.defaults]) for trainer in (fast, plain))
         torch.testing.assert_close(everything(pack), everything(expected), rtol=1e-12, atol=0)
     assert (fast.stepper.name == "compiled") == (kind is Unusual) == (not fast.notices)
+
+
+class Normalized(Unusual):
+    """So many pixels that torch's mean of them, with the channels last, is wrong in many bits."""
+
+    traceable = True
+
+    def draws(self, generator):
+        images = torch.rand(256, 32, 32, 4, generator=generator).permute(0, 3, 1, 2) + 3
+        return itertools.repeat(images)
+
+    def objective(self, point, draw):
+        normal = functional.batch_norm(draw, None, None, training=True)
+        return (normal.mean((0, 2, 3)) + 0.01).dot(point.x["x"] - 1) - point.y["y"].sum()
+
+
+def test_the_plain_steps_own_rounding_does_not_cost_a_task_its_compiled_step():
+    workload = Normalized(TaskSettings(steps=2), {}, torch.device("cpu"))
+    trainer = Trainer(workload, StepRequest("compiled"))
+    trained(trainer, SGDA, [SGDA.defaults | {"gamma": 100.0}])
+    assert (trainer.stepper.name, trainer.notices) == ("compiled", [])
 
 
 def test_tiny_and_huge_numbers_are_not_lost():

@@ -1,8 +1,9 @@
 """The one place that decides how a step runs, and that lets no fast way run unproven."""
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -218,9 +219,17 @@ class Stepper:
         first, end = block[0], self._workload.steps
         is_early = on_trial.compared < _COMPARED_AT_FIRST
         expected = None
+
+        def plainly() -> StepOutput:
+            if any(map(operator.is_not, alike := kind.laid_out(first.tensors), first.tensors)):
+                # A `view` in the step may need a draw's own strides.
+                with suppress(RuntimeError):
+                    return plain(own, [alike])
+            return plain(own, [first.tensors])
+
         if is_early or (first.step == end and not on_trial.compared_at_the_end):
             # An error here is the step's own, and no fault of the fast way.
-            block, expected = block[:1], plain(own, [first.tensors])
+            block, expected = block[:1], plainly()
         elif block[-1].step == end and not on_trial.compared_at_the_end:
             block = block[:-1]
         try:
@@ -228,7 +237,7 @@ class Stepper:
             outcome = on_trial.step(own, [inputs.tensors for inputs in block])
             if expected is None:
                 return outcome
-            at = first_difference(outcome, expected, own, lambda: plain(own, [first.tensors]))
+            at = first_difference(outcome, expected, own, plainly)
         except Exception as error:
             if is_out_of_memory(error):
                 raise

@@ -61,6 +61,11 @@ class Step(ABC):
     def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         """Take the first of these steps, or as many as it likes. Must leave `own` as it is."""
 
+    @staticmethod
+    def laid_out(shared: list[Tensor]) -> list[Tensor]:
+        """The same numbers as this way holds them, and as the plain step gets them to compare."""
+        return shared
+
     def release(self) -> bool:
         """Give back memory on the device. True if it must then prove itself anew."""
         return False

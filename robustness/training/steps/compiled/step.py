@@ -25,7 +25,7 @@ class CompiledStep(Step):
     in_turn = True
 
     def __init__(self, function: Function, own: list[Tensor], shared: list[Tensor]) -> None:
-        one, shared = [t[:1].contiguous() for t in own], [t.contiguous() for t in shared]
+        one, shared = [t[:1].contiguous() for t in own], self.laid_out(shared)
         try:
             with SpelledOutInstanceNorm():
                 graph, self._evaluations = record(function, one, shared)
@@ -38,6 +38,12 @@ class CompiledStep(Step):
         for result, given in zip(self._kernel.results[:-1], one, strict=False):
             if (result.shape, result.dtype) != (given.shape, given.dtype):
                 raise UnfitError("a buffer changes its shape or type")
+
+    @staticmethod
+    def laid_out(shared: list[Tensor]) -> list[Tensor]:
+        """With channels last, torch's BatchNorm adds a whole batch up in float32. That error would
+        switch more ReLUs than the comparison allows for."""
+        return [tensor.contiguous() for tensor in shared]
 
     def __call__(self, own: list[Tensor], steps: Sequence[list[Tensor]]) -> StepOutput:
         results = self._kernel([own + shared for shared in steps])
