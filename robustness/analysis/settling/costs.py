@@ -57,6 +57,7 @@ class Costs:
         }
         columns = [snapshot.trials["seconds"].to_numpy() for snapshot in self._sources.snapshots]
         self._seconds = np.concatenate([np.empty(0), *columns])
+        self._to_finish: dict[str, Trials] = {}
 
     def members(self, base: str) -> list[str]:
         """The tasks that `--only base` trains."""
@@ -92,18 +93,28 @@ class Costs:
         return [*own, *others][: max(least, len(own))]
 
     def trials(self, base: str, change: Change) -> Trials:
-        found, seeds = Trials(), self.seeds(base, change.seeds)
+        if change != Change():
+            return self._count(base, change)
+        # Every open claim asks what it would take to finish each task.
+        if base not in self._to_finish:
+            self._to_finish[base] = self._count(base, change)
+        return self._to_finish[base]
+
+    def _count(self, base: str, change: Change) -> Trials:
+        least, most, seeds = Counts(), Counts(), self.seeds(base, change.seeds)
         for task in self.members(base):
             for name in self.optimizers(task):
                 if name in (change.optimizers or [name]):
-                    found += self._lacking((task, name), seeds, change)
-                    for _ in range(change.levels.count(task)):
-                        found += self._lacking((task, name), seeds, change, is_new=True)
-        return found
+                    for is_new in [False, *[True] * change.levels.count(task)]:
+                        low, high = self._lacking((task, name), seeds, change, is_new)
+                        least[task, name] += low
+                        most[task, name] += high
+        return Trials(+least, +most, +most)
 
     def _lacking(
-        self, pair: Pair, seeds: Collection[int], change: Change, is_new: bool = False
-    ) -> Trials:
+        self, pair: Pair, seeds: Collection[int], change: Change, is_new: bool
+    ) -> tuple[int, int]:
+        """At least and at most."""
         comparison = self._every[pair[0]]
         grid = (landscape := comparison.landscapes[pair[1]]).grid
         done = _has_result(landscape) & np.isin(comparison.seeds, list(seeds)) & (not is_new)
@@ -116,15 +127,16 @@ class Costs:
             for name, values in axes.items():
                 rest = cells.assign(**{name: 0}).drop_duplicates().drop(columns=name)
                 cells = rest.merge(pd.DataFrame({name: np.unique(values)}), how="cross")
-            kept = pd.concat([cells, grid.cells]).duplicated().to_numpy()[len(cells) :]
-            least = most = len(cells) * len(seeds) - int(done[kept if axes else own].sum())
+            if axes:
+                own = pd.concat([cells, grid.cells]).duplicated().to_numpy()[len(cells) :]
+            least = most = len(cells) * len(seeds) - int(done[own].sum())
         if grid.stand_ins is not None and not change.unrefined:
             # A change starts the refining anew, and results decide where it goes.
             is_anew = is_new or bool(change.axes) or not set(seeds) <= set(comparison.scored_seeds)
             least = 0 if is_anew else int((grid.planned & ~_has_result(landscape)).sum())
             is_over = not is_anew and (grid.refinement is None or grid.refinement.settled)
             most = least if is_over else most
-        return Trials(*(Counter({pair: count}) for count in (least, most, most)))
+        return least, most
 
     def hours(self, counts: Counts) -> float | None:
         """On one core or GPU, at the mean time of each pair's trials that did not diverge."""

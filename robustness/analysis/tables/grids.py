@@ -52,6 +52,7 @@ class _Catalog:
         self._cells: list[tuple[Any, ...]] = []
         self._settings: dict[tuple[str, Any], tuple[str, Any]] = {}
         self._blocks: dict[str, np.ndarray] = {}
+        self._tables: dict[tuple[bytes, int], pd.DataFrame] = {}
 
     def number(self, params: Params) -> int:
         key = tuple((name, plain(v)) for name, v in sorted(params.items()) if v is not None)
@@ -73,6 +74,12 @@ class _Catalog:
         return dict(self._cells[number])
 
     def table(self, numbers: np.ndarray, method: Method | None = None) -> pd.DataFrame:
+        """The levels of a task mostly have the same cells, and then share one table."""
+        if (key := (numbers.tobytes(), id(method))) not in self._tables:
+            self._tables[key] = self._table(numbers, method)
+        return self._tables[key]
+
+    def _table(self, numbers: np.ndarray, method: Method | None) -> pd.DataFrame:
         table = pd.DataFrame([dict(self._cells[number]) for number in numbers], index=numbers)
         if method:
             table = table.fillna(method.implied(table.columns))

@@ -94,10 +94,12 @@ class Grid:
     def slices(self, plane: list[str]) -> np.ndarray:
         """Numbers each cell by its setting of the axes outside `plane`, such as β."""
         others = tuple(name for name in self.axes if name not in plane)
-        if not others:
-            return np.zeros(len(self.cells), int)
         if others not in self._slices:
-            self._slices[others] = self.cells.groupby([*others], dropna=False).ngroup().to_numpy()
+            numbers = np.zeros(len(self.cells), int)
+            for name in others:
+                codes, levels = self.cells[name].factorize(sort=True, use_na_sentinel=False)
+                numbers = np.unique(numbers * len(levels) + codes, return_inverse=True)[1]
+            self._slices[others] = numbers
         return self._slices[others]
 
     @cached_property
