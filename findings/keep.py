@@ -22,6 +22,17 @@ from robustness.store.schema import METRICS
 from robustness.store.store import Store, with_part
 
 
+def thinned(metrics, steps):
+    """Each trial's start, its end, and its last point within the budget of one gradient a step."""
+    if steps is None:
+        return metrics
+    is_within = (pc.field("metric") == GRAD_EVALS) & (pc.field("value") <= steps)
+    last = metrics.filter(is_within).group_by("trial_id").aggregate([("step", "max")])
+    own = last["step_max"].take(pc.index_in(metrics["trial_id"], last["trial_id"]))
+    is_end = pc.is_in(metrics["step"], pa.array([0, steps], metrics["step"].type))
+    return metrics.filter(pc.or_kleene(is_end, pc.equal(metrics["step"], own)))
+
+
 def keep(source, target):
     store = Store.open(source)
     snapshot, folder, tables = store.snapshot(), Folder(target), []
@@ -30,9 +41,7 @@ def keep(source, target):
         task.incidental["path"] = None
         trials = snapshot.trials.filter(pc.field("task") == label)
         curves = snapshot.metrics([task.score, FRECHET, GRAD_EVALS], trials["trial_id"].to_pylist())
-        # Half way, two gradients a step have cost what one a step costs by the end.
-        wanted = pc.field("step").isin([0, task.steps // 2, task.steps])
-        metrics = pa.concat_tables([METRICS.empty_table(), *curves]).filter(wanted)
+        metrics = thinned(pa.concat_tables([METRICS.empty_table(), *curves]), task.steps)
         content = with_checksum(metrics.combine_chunks())
         # Named by its content, so that git sees no change in a task that has none.
         part = hashlib.sha256(content).hexdigest()[:24]
