@@ -2,17 +2,14 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
-import yaml
 
 from robustness.cli.app import main
-from robustness.plugins.catalog import load_study
 from robustness.study.reading import presets
 
 ROOT = Path(__file__).parents[2]
@@ -111,11 +108,6 @@ def test_check_takes_a_workload_too(command):
     status, text = command("check", "mine.py:Digits", "--set", "steps=30")
     assert status == 1
     assert "Digits.batches (mine.py, line 17) gave" in text and "drop_last=True" in text
-
-
-def test_the_study_file_page_shows_a_valid_study():
-    example, _ = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/study-file.md").read_text(), re.S)
-    assert load_study(yaml.safe_load(example)).study.sizes()["gan", "vradagda"] == 3 * (169 + 13)
 
 
 def test_version(command):

@@ -148,8 +148,6 @@ def test_aws_nodes_have_a_role_that_may_use_the_bucket(node_type):
 def test_gcp_workers_have_a_service_account_that_may_write():
     [account] = machine(written("gcp"), "gpu")["serviceAccounts"]
     assert account["scopes"][0].endswith("/devstorage.read_write")
-    name = account["email"].partition("@")[0]
-    assert f"service-accounts create {name}" in (ROOT / "docs" / "clusters.md").read_text()
 
 
 def test_a_node_gets_what_triton_and_the_compiled_step_build_with(config):

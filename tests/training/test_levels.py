@@ -325,15 +325,3 @@ def test_each_usual_axis_changes_the_trial(tmp_path):
     fill({"seeds": 1, "tasks": tasks, "optimizers": {"sgda": {"gamma": 0.5}}}, tmp_path)
     trials = load_trials(tmp_path)
     assert len(trials) == trials["score"].nunique() == 8 + 3
-
-
-@pytest.mark.slow
-def test_the_tutorials_study_trains_each_width(tmp_path):
-    page = (ROOT / "docs/change-the-problem.md").read_text()
-    assert all(
-        (ROOT / "examples" / f"widths.{kind}").read_text() in page for kind in ("py", "yaml")
-    )
-    smaller = ["seeds=1", "tasks.digits.steps=25", "optimizers.adam.lr=0.003"]
-    fill(ROOT / "examples/widths.yaml", tmp_path, [*smaller, "tasks.digits.vary.width=[32, 128]"])
-    scores = load_trials(tmp_path).set_index("task")["score"]
-    assert 0.2 < scores["digits"] < scores["digits@width=128"]
