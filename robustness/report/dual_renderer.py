@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import GraphicsContextBase, RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
+from matplotlib.backends.backend_pdf import RendererPdf
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
@@ -55,7 +56,7 @@ class _Content(Artist):
         super().__init__()
         self._content, self._agg = content, agg
 
-    def draw(self, renderer: RendererBase) -> None:
+    def draw(self, renderer: Any) -> None:
         self._content.draw(DualRenderer(renderer, self._agg))
 
 
@@ -64,7 +65,7 @@ class DualRenderer(RendererBase):
 
     merges_cells = True
 
-    def __init__(self, pdf: Any, agg: RendererAgg) -> None:
+    def __init__(self, pdf: RendererPdf, agg: RendererAgg) -> None:
         super().__init__()
         self._pdf, self._agg = pdf, agg
 

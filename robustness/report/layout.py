@@ -6,8 +6,10 @@ Lengths are in inches.
 
 import io
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, cast
 
 import matplotlib
@@ -57,14 +59,26 @@ def chart(
 ) -> np.ndarray:
     """The axes of a new figure, of which only the first `count` are made. Draw on them, give them
     titles and labels of any length with matplotlib's own calls, and end with `arrange`."""
-    with matplotlib.rc_context(_NO_ENGINE):
-        figure = PrintableFigure((width or max(5.2, 3.7 * columns), 1))
+    axes = np.full((rows, columns), None)
+    # Reading the settings themselves, and not a copy, would start pyplot to choose a backend.
+    settings = repr([*rcParams.copy().values()])
+    figure = pickle.loads(_blank(axes.size if count is None else count, settings))
+    figure.set_figwidth(width or max(5.2, 3.7 * columns))
     if title:
         figure.suptitle(title, va="top")
-    axes = np.full((rows, columns), None)
-    for at in range(axes.size if count is None else count):
-        axes.flat[at] = figure.add_axes((0, 0, 1, 1))
+    for at, ax in enumerate(figure.axes):
+        axes.flat[at] = ax
     return axes
+
+
+@lru_cache(32)
+def _blank(count: int, _settings: str) -> bytes:
+    """A figure with so many axes, pickled: loading them takes a quarter of the time of making."""
+    with matplotlib.rc_context(_NO_ENGINE):
+        figure = PrintableFigure((1, 1))
+    for _ in range(count):
+        figure.add_axes((0, 0, 1, 1))
+    return pickle.dumps(figure)
 
 
 def arrange(

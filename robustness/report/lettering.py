@@ -78,6 +78,8 @@ def size(text: str, font: FontProperties) -> Size:
 
 def wrap(text: str, font: FontProperties, width: float) -> str:
     """All of the text, in lines of at most this width. A wider formula becomes plain text."""
+    if text.isprintable() and text == text.strip() and size(text, font).width <= width:
+        return text
 
     def fits(line: str) -> bool:
         return size(line.rstrip(), font).width <= width

@@ -211,6 +211,15 @@ def test_text_of_any_length_is_laid_out_whole():
     assert "1234.002" in text
 
 
+def test_a_new_chart_owes_nothing_to_earlier_ones():
+    chart(1, 1, "first").item().plot([1, 2])
+    with matplotlib.rc_context({"axes.facecolor": "red"}):
+        red = chart(1, 1).item()
+    plain = chart(1, 1).item()
+    assert (red.get_facecolor(), plain.get_facecolor()) == ((1, 0, 0, 1), (1, 1, 1, 1))
+    assert not (plain.lines or plain.figure.texts)
+
+
 def test_merged_cells_cover_what_single_cells_would():
     generator = np.random.default_rng(0)
     ax = chart(1, 1).item()

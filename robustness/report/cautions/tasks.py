@@ -205,9 +205,11 @@ def _budgets(comparisons: Comparisons, comparison: Comparison, call: Call) -> It
 
 def _defaults(comparison: Comparison, rows: pd.DataFrame, call: Call) -> Iterator[str]:
     cells = [
-        f"{row.default_cell} for {call(str(row.optimizer))}"
-        for row in rows.dropna(subset="default_quality").itertuples()
-        if comparison.landscapes[str(row.optimizer)].grid.departures
+        f"{cell} for {call(name)}"
+        for name, cell, quality in zip(
+            rows["optimizer"], rows["default_cell"], rows["default_quality"], strict=True
+        )
+        if not np.isnan(quality) and comparison.landscapes[name].grid.departures
     ]
     if cells:
         yield f"the default quality is that of {'; '.join(cells)}."
@@ -277,11 +279,12 @@ def _coverage(comparison: Comparison, rows: pd.DataFrame, call: Call) -> Iterato
             "intervals are over seeds, for these cells. Another random sample of as many cells "
             f"could move a good share by {number(reach, 2)}."
         )
-    lattices = {
-        frozenset(grid.cells[plane.inside[name]][list(plane.window)].itertuples(False, None))
-        for name, grid in even.items()
-        if name in plane.comparable
-    }
+
+    def points(name: str) -> frozenset[tuple[float, ...]]:
+        columns = (even[name].cells[axis].to_numpy()[plane.inside[name]] for axis in plane.window)
+        return frozenset(zip(*columns, strict=True))
+
+    lattices = {points(name) for name in even if name in plane.comparable}
     if len(lattices) > 1 and not scattered and not holed:
         size = "area" if plane.has_lambda or len(plane.window) > 1 else "width"
         yield (
