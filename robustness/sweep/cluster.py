@@ -194,9 +194,11 @@ def _started() -> ExitStack:
         ours.start(forks := _may_fork_workers())
         token = {name: ours.settings[name] for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN")}
         stack.enter_context(environment(token | ACTOR_ENVIRONMENT))
-        _forget_token()
-        # Tune takes seconds to import, which would otherwise be spent waiting for the head.
-        import ray.tune
+        # An interrupt that is raised in a finalizer, or under a library's bare `except`, is lost.
+        with deferred_interrupts():
+            _forget_token()
+            # Tune takes seconds to import, which would otherwise be spent waiting for the head.
+            import ray.tune
 
         stack.callback(ray.shutdown)
         try:

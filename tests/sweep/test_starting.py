@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -54,6 +55,22 @@ def test_only_a_start_that_times_out_is_tried_again(
     used = folders.read_text().split()
     assert len(set(used)) == tries == len(said) + 1 and not any(map(os.path.exists, used))
     assert os.environ.get("RAY_AUTH_TOKEN") == before
+
+
+def test_an_interrupt_that_an_import_would_swallow_still_stops_the_start(tmp_path, monkeypatch):
+    """A script stands in for the head, so no Ray starts."""
+    (script := tmp_path / "head.py").write_text("input()")
+    monkeypatch.setattr(cluster.head, "__file__", str(script))
+    times = iter([1, 0])
+
+    def swallow():
+        with suppress(KeyboardInterrupt):
+            if next(times):
+                signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(cluster, "_forget_token", swallow)
+    with pytest.raises(KeyboardInterrupt), cluster.local_ray():
+        pass
 
 
 @pytest.mark.ray
