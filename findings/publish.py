@@ -1,4 +1,4 @@
-"""Fills docs/findings.md with the tables and heatmaps of the stores in this folder.
+"""Fills docs/findings.md with the tables and figures of the stores in this folder.
 
     python findings/publish.py [--tables-only]
 
@@ -6,145 +6,149 @@ The sentences of docs/findings.md and the README are not touched: read them agai
 """
 
 import argparse
-import re
-import shutil
-import tempfile
 from pathlib import Path
 
 import robustness
 from robustness.analysis.wording import interval, number
-from robustness.report import verdicts
-from robustness.report.tables import entry
+from robustness.report.tables import column
 
 HERE = Path(__file__).parent
-DOCS = HERE.parent / "docs"
-STUDIES = MAIN, LINEAR, DELTA = "adafm-claim", "adafm-claim-linear", "adafm-claim-delta"
-FIGURES = {
-    "untuned": ["quality at γ = λ = 1"],
-    "wider": ["less RSGDA's (margin)", "less VRAdaGDA's (margin)"],
-    "beats-tiada": ["lead over TiAda"],
-    "transfers": ["`phi`", "`tuned_once`"],
-}
+PAGE = HERE.parent / "docs" / "findings.md"
+VARIED = HERE / "adafm-tolerance"
+FIXED = HERE / "adafm-claim"
+RIVALS = ["rsgda", "tiada", "wgan-adam"]
+TASKS = [f"{data}-{kind}" for data in ("digits", "fashion") for kind in ("auc-5", "auc-30", "gan")]
+AXES = ["loss_scale", "width", "batch_size"]
 
 
-def table(heads, rows):
-    lines = [f"| {' | '.join(row)} |" for row in (heads, *rows)]
-    return "\n".join([lines[0], "|---" * len(heads) + "|", *lines[1:]])
+def table(first, tasks, rows):
+    """`rows` has, for each row's heading, its entries by task."""
+    lines = [[first, *tasks], *([head, *(row.get(t, "") for t in tasks)] for head, row in rows)]
+    head, *body = (f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join([head, "|---" * (1 + len(tasks)) + "|", *body])
 
 
-def verdict(outcome):
-    return " ".join(filter(None, [outcome.verdict, verdicts.scope(outcome)]))
+def verdicts(report, name, axis=None):
+    """By task: the verdict after Holm's method, and its p. A star marks fresh seeds."""
+    found = {}
+    for claim in report.claims:
+        if claim["id"] == name and claim.get("axis") == axis:
+            word = "open" if claim["adjusted"] == "inconclusive" else f"**{claim['adjusted']}**"
+            star = "\\*" * any("fresh" in one for one in claim["figures"])
+            found[claim["task"]] = f"{word}{star} {number(claim['p_holm'], 2)}"
+    return found
 
 
-def adjusted(claim):
-    return "inconclusive" if claim.adjusted == "inconclusive" else verdict(claim.outcome)
-
-
-def figure(claim, found):
-    text = interval(*found.estimate)
-    return f"{text} ({number(found.threshold.value)})" if claim.id == "wider" else text
-
-
-def claim_table(report, name):
-    claims = [claim for claim in report.findings.claims if claim.id == name]
-    others = list(dict.fromkeys(reading for claim in claims for reading in claim.variants))
-    rows = [
-        [
-            claim.task or "all",
-            f"**{adjusted(claim)}**",
-            *(number(p, 2) for p in (claim.outcome.p, claim.p_holm)),
-            *(figure(claim, found) for found in claim.outcome.evidence),
-            *(verdict(claim.variants[r]) if r in claim.variants else "" for r in others),
-        ]
-        for claim in claims
-    ]
-    return table(
-        ["task", "verdict", "`p`", "`p_holm`", *FIGURES[name], *map(verdicts.reading, others)], rows
-    )
-
-
-def measured(row, measure):
-    return " ".join(entry(row.to_dict(), measure)).strip()
-
-
-def measure_table(summary, measure):
-    rows = summary.set_index(["optimizer", "task"])
-    tasks = list(dict.fromkeys(summary["task"]))
-    return table(
-        ["optimizer", *tasks],
-        [
-            [f"`{name}`", *(measured(rows.loc[name, task], measure) for task in tasks)]
-            for name in sorted(set(summary["optimizer"]))
-        ],
-    )
-
-
-def anchors_table(report):
-    names = ("s0", "s_star", "good_score")
-    rows = [
-        [task, f"{own['trials'].sum():,}", *(number(own[name].iloc[0], 4) for name in names)]
-        for task, own in report.summary.groupby("task", sort=False)
-    ]
-    return table(["task", "trials", "untrained, s₀", "best, s\\*", "good from"], rows)
-
-
-def windows_table(log, linear):
-    sides = [
-        report.summary[report.summary["task"] == "digits-gan"].set_index("optimizer")
-        for report in (linear, log)
-    ]
-    rows = [
-        [
-            f"`{name}`",
-            *(measured(s.loc[name], m) for m in ("good_share", "best_heldout") for s in sides),
-        ]
-        for name in sorted(sides[0].index)
-    ]
-    return table(["optimizer", "good share, linear", "log", "held-out best, linear", "log"], rows)
-
-
-def verdicts_table(report):
-    found = {(claim.task, claim.id): adjusted(claim) for claim in report.findings.claims}
-    names = ("untuned", "wider", "beats-tiada")
-    tasks = dict.fromkeys(report.summary["task"])
-    rows = [[task, *(found[task, name] for name in names)] for task in tasks]
-    return table(["task", *(f"`{name}`" for name in names)], rows)
-
-
-def publish(scratch):
-    """With no `scratch` folder to draw in, the images stay as they are."""
-    reports = {
-        name: robustness.analyze(HERE / name, scratch and scratch / name) for name in STUDIES
+def leads(report, rival):
+    return {
+        claim["task"]: interval(*(claim["figures"][0][key] for key in ("value", "lo", "hi")))
+        for claim in report.claims
+        if claim["id"] == f"beats-{rival}"
     }
-    main = reports[MAIN]
-    coordinatewise = robustness.analyze(HERE / MAIN, subject="adafm-coord")
-    betas = main.findings.areas.query("setting != ''").copy()
-    betas["optimizer"] += ", " + betas["setting"]
-    tables = {name: claim_table(main, name) for name in FIGURES} | {
-        "anchors": anchors_table(main),
-        "areas": measure_table(main.summary, "good_area"),
-        "areas by beta": measure_table(betas, "good_area"),
-        "defaults": measure_table(main.summary, "default_quality"),
-        "windows": windows_table(main, reports[LINEAR]),
-        "public implementation": verdicts_table(coordinatewise),
-        "delta areas": measure_table(reports[DELTA].summary, "good_area"),
-        "delta defaults": measure_table(reports[DELTA].summary, "default_quality"),
+
+
+def measured(rows, optimizer, measure):
+    """By task, as the report's own tables give it."""
+    own = rows[rows["optimizer"] == optimizer]
+    entries = (" ".join(one).strip() for one in column(own, measure).entries)
+    return dict(zip(own["task"], entries, strict=True))
+
+
+def error_ratios(report):
+    """The 1 − AUC of AdaFM's defaults, over that of the best cell of any optimizer."""
+    trials = robustness.load_trials(VARIED).query("optimizer == 'adafm' and sampler != 'confirm'")
+    means = trials[(trials["gamma"] == 1) & (trials["lambda"] == 1)].groupby("task")["score"].mean()
+    best = report.summary.groupby("task")["best"].max()
+    ratios = ((1 - means) / (1 - best)).filter(like="auc")
+    return ratios.map("{:.1f}".format).to_dict()
+
+
+def tolerances(report, axis, optimizers, at_defaults):
+    rows = report.tolerance[report.tolerance["axis"] == axis]
+    return [
+        *((f"`{one}`", measured(rows, one, "widest_tolerance")) for one in optimizers),
+        *((f"`{one}`, defaults", measured(rows, one, "default_tolerance")) for one in at_defaults),
+    ]
+
+
+def tables(varied):
+    """Those of the study's own report."""
+    everyone = list(dict.fromkeys(varied.summary["optimizer"]))
+    claims = [
+        ("`untuned`", verdicts(varied, "untuned")),
+        *((f"`holds`, `{axis}`", verdicts(varied, "holds", axis)) for axis in AXES),
+        *((f"`tolerates-more`, `{a}`", verdicts(varied, "tolerates-more", a)) for a in AXES),
+        *((f"`beats-{rival}`", verdicts(varied, f"beats-{rival}")) for rival in RIVALS),
+    ]
+    scores = [
+        ("s\\*", measured(varied.summary, "adafm", "s_star")),
+        ("quality of the defaults", measured(varied.summary, "adafm", "default_quality")),
+        ("their 1 − AUC, over the best cell's", error_ratios(varied)),
+        *((f"tuned, less `{rival}` tuned", leads(varied, rival)) for rival in RIVALS),
+    ]
+    scales = tolerances(varied, AXES[0], everyone, ["adafm", "tiada", "neada", "adam"])
+    shapes = [
+        (f"`{axis}`: {head}", row)
+        for axis in AXES[1:]
+        for head, row in tolerances(varied, axis, ["adafm", *RIVALS], [])
+    ]
+    return {
+        "verdicts": table("claim", TASKS, claims),
+        "loss_scale": table("decades, of 8", TASKS, scales),
+        "width and batch size": table("decades, of 2 and 2.1", TASKS[:3], shapes),
+        "scores": table("AdaFM", TASKS, scores),
     }
-    page = DOCS / "findings.md"
-    text = re.sub(
-        r"<!-- table: (.+) -->\n\n(?:\|.*\n)+",
-        lambda found: f"<!-- table: {found[1]} -->\n\n{tables[found[1]]}\n",
-        page.read_text("utf-8"),
+
+
+def fixed_report(window=None):
+    return robustness.analyze(FIXED, at_grad_evals="equal", window=window)
+
+
+def areas(fixed):
+    rows = fixed.summary
+    each = [(f"`{one}`", measured(rows, one, "good_area")) for one in rows["optimizer"].unique()]
+    each.append(("`wider`", verdicts(fixed, "wider")))
+    return {"areas": table("decades², of 64", TASKS, each)}
+
+
+def further_readings():
+    """Each takes another analysis."""
+    alone = robustness.analyze(VARIED, rivals="rsgda")
+    narrow = fixed_report({"lambda": (0.01, 10)}).summary
+    rows = [
+        ("`tolerates-more` than RSGDA, `loss_scale`", verdicts(alone, "tolerates-more", AXES[0])),
+        *(
+            (f"area of `{one}`, λ in [0.01, 10]", measured(narrow, one, "good_area"))
+            for one in ("adafm", "rsgda")
+        ),
+    ]
+    return {"further readings": table("reading", TASKS, rows)}
+
+
+def filled(text, made):
+    for name, rows in made.items():
+        before, mark, after = text.partition(f"<!-- table: {name} -->\n\n")
+        text = before + mark + rows + after[after.index("\n\n") :]
+    return text
+
+
+def draw(varied):
+    images, shown = PAGE.parent / "images", ["adafm", "tiada", "rsgda", "adam"]
+    varied.profile("digits-auc-5", "loss_scale", shown, width=8).savefig(
+        images / "loss-scale.png", dpi=130
     )
-    page.write_text(text, "utf-8")
-    for study, name in re.findall(r"\(images/([\w-]+)/([\w-]+\.png)\)", text) if scratch else ():
-        (DOCS / "images" / study).mkdir(parents=True, exist_ok=True)
-        shutil.copy(scratch / study / "figures" / name, DOCS / "images" / study)
+    fixed = robustness.analyze(FIXED, names={one: varied.names.plain(one) for one in shown})
+    fixed.heatmap("digits-auc-5", shown, width=8, best_slice=True).savefig(
+        images / "heatmap.png", dpi=130
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables-only", action="store_true")
     is_drawn = not parser.parse_args().tables_only
-    with tempfile.TemporaryDirectory() as folder:
-        publish(Path(folder) if is_drawn else None)
+    report = robustness.analyze(VARIED)
+    made = tables(report) | areas(fixed_report()) | further_readings()
+    PAGE.write_text(filled(PAGE.read_text("utf-8"), made), "utf-8")
+    if is_drawn:
+        draw(report)

@@ -11,9 +11,7 @@ from docs.manual import PAGES, ROOT, TUTORIALS, page_of
 from docs.reader import follow
 from pyarrow import parquet
 
-# The findings' commands train whole studies, so they are only parsed.
-APART = (*TUTORIALS, "findings.md")
-OTHERS = [p for p in PAGES.values() if p.name not in APART and p.written_in("sh", "python")]
+OTHERS = [p for p in PAGES.values() if p.name not in TUTORIALS and p.written_in("sh", "python")]
 
 
 @pytest.fixture(scope="module")

@@ -1,38 +1,39 @@
 """What docs/findings.md says is what the kept trials give."""
 
-from pathlib import Path
+import runpy
+from types import SimpleNamespace
 
 import pytest
+from docs.manual import ROOT
 
-from robustness import load_trials
-from robustness.analysis import findings
-from robustness.analysis.options import AnalysisOptions
-from robustness.analysis.tables import sources
-from robustness.analysis.wording import interval
+from robustness import analyze, load_trials
 from robustness.plugins.catalog import load_study
 from robustness.plugins.tasks import load_tasks
-from robustness.report import verdicts
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
+KEPT = sorted(one.parent.name for one in ROOT.glob("findings/*/study.json"))
 
 
-def test_each_published_verdict_and_figure_follows_from_the_kept_trials():
-    page = (ROOT / "docs/findings.md").read_text("utf-8")
-    store = ROOT / "findings/adafm-claim"
-    found = findings.find(sources.read([store]), AnalysisOptions())
-    assert len(found.claims) == 3 * load_trials(store)["task"].nunique() + 1
-    for claim in (verdicts.record(found, one) for one in found.claims):
-        section = page.split(f"## `{claim['id']}`")[1].split("\n## ")[0]
-        start = f"| {claim['task'] or 'all'} | **{claim['adjusted']}"
-        (row,) = (line for line in section.splitlines() if line.startswith(start))
-        assert all(interval(f["value"], f["lo"], f["hi"]) in row for f in claim["figures"])
+@pytest.fixture(scope="module")
+def publish():
+    return SimpleNamespace(**runpy.run_path(str(ROOT / "findings/publish.py")))
 
 
-@pytest.mark.parametrize("preset", ["adafm-claim", "adafm-claim-linear", "adafm-claim-delta"])
+def test_the_published_verdicts_and_tolerances_follow_from_the_kept_trials(publish):
+    page = publish.PAGE.read_text("utf-8")
+    for table in publish.tables(analyze(publish.VARIED)).values():
+        assert table in page
+
+
+def test_the_published_areas_follow_from_the_kept_trials(publish):
+    assert publish.areas(publish.fixed_report())["areas"] in publish.PAGE.read_text("utf-8")
+
+
+@pytest.mark.parametrize("preset", KEPT)
 def test_the_kept_trials_are_the_presets_own(preset):
     """Otherwise `compare` would refuse them, and `run` train them again."""
     study, _ = load_tasks(load_study(preset, only=["digits-gan"]))
-    kept = load_trials(ROOT / "findings" / preset).query("task == 'digits-gan'")
+    kept = load_trials(ROOT / "findings" / preset)
+    kept = kept[kept["task"].isin(study.tasks) & (kept["sampler"] != "confirm")]
     assert {trial.trial_id for trial in study.trials()} == set(kept["trial_id"])

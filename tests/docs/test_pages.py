@@ -96,3 +96,7 @@ def test_toml_blocks_name_the_groups_that_plug_ins_are_found_in():
 
     shown = [groups(block.code) for page in PAGES.values() for block in page.written_in("toml")]
     assert shown and set().union(*shown) <= groups((ROOT / "pyproject.toml").read_text())
+
+
+def test_the_manual_is_under_24_000_words():
+    assert sum(len(page.text.split()) for page in PAGES.values()) < 24_000
