@@ -290,6 +290,7 @@ def test_the_presets_have_the_papers_grids():
         "adafm-claim-linear": 3 * 21**2 * 5,
         "adafm-claim-delta": 3 * 5 * 13**2 * 5,
         "adafm-tolerance": (15 + 5) * (2 * (13 * 15 + 3) + 12 * 20 + 7) * 5,
+        "adafm-tolerance-repeat": 9 * (4 * (4 * 15 + 2) + 4 * 20 + 1) * 10,
         "paper-test-functions": 3 * (5 + 3 + 4 * 3),
         "paper-auc": 6 * 2 * (5 * 5 + 19**3),
         "paper-wgan-grid": 2 * (2 * 21**2 + 51**2 - 3**2),
