@@ -1,5 +1,6 @@
 """Puts a question to the stores: which metric, at which step, for each task."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from robustness.analysis.tables.budget import budget_of, steps_within
 from robustness.analysis.tables.grids import lay_out
 from robustness.analysis.tables.landscape import State
 from robustness.analysis.tables.limits import narrowed
-from robustness.analysis.tables.plane import find_plane
+from robustness.analysis.tables.plane import Plane, find_plane
 from robustness.analysis.tables.scale import Scale
 from robustness.analysis.tables.scoring import ScoreReader, Steps
 from robustness.analysis.tables.sources import Sources
@@ -46,11 +47,7 @@ class Comparisons:
         names |= {FRECHET for task in tasks if FRECHET in task.metrics}
         self.curves = sources.curves(names)
         self._scores = ScoreReader(sources.trials, self.curves)
-        x, y, limits = self.options.x, self.options.y, self.options.window
-        self._planes = {
-            name: narrowed(find_plane(layout.grids, x, y), layout.grids, limits)
-            for name, layout in self.layouts.items()
-        }
+        self._planes = self._find_planes()
         self.every: dict[str, Comparison] = {}
         self.notes: list[str] = []
         self.unanswered: dict[str, str] = {}
@@ -124,6 +121,16 @@ class Comparisons:
             if len(own := own[own > 0]):
                 spans[name] = float(own.min()), float(own.max())
         return spans
+
+    def _find_planes(self) -> dict[str, Plane]:
+        options, planes, known = self.options, {}, dict[Hashable, Plane]()
+        for name, layout in self.layouts.items():
+            key = tuple((label, grid.geometry) for label, grid in layout.grids.items())
+            if key not in known:
+                whole = find_plane(layout.grids, options.x, options.y)
+                known[key] = narrowed(whole, layout.grids, options.window)
+            planes[name] = known[key]
+        return planes
 
     def _ask(self) -> None:
         options, unanswered = self.options, self.unanswered

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from robustness.analysis.tables.landscape import Grid
@@ -48,9 +47,13 @@ def setting(value: Any, digits: int = 4) -> str:
 def describe_cell(grid: Grid, cell: int, names: Sequence[str] | None = None) -> str:
     """A cell's values of `names`, or else of all that it takes to train it again."""
     if names is None:
-        rates = [name for name in ("gamma", "lambda") if name in grid.cells]
-        names = list(dict.fromkeys([*rates, *grid.axes, *grid.fixed]))
+        names = list(dict.fromkeys([*_tuned(grid), *grid.fixed]))
     return describe_values(names, [grid.cells[name].iloc[cell] for name in names], grid)
+
+
+def _tuned(grid: Grid) -> list[str]:
+    rates = [name for name in ("gamma", "lambda") if name in grid.cells]
+    return list(dict.fromkeys([*rates, *grid.axes]))
 
 
 def describe_values(names: Sequence[str], values: Any, of: Grid | Plane) -> str:
@@ -61,7 +64,7 @@ def describe_default(grid: Grid) -> str:
     """The cell that stands for the defaults, and where the study made it depart from them."""
     if grid.default is None:
         return ""
-    text = describe_cell(replace(grid, fixed=[]), grid.default) or "the defaults"
+    text = describe_cell(grid, grid.default, _tuned(grid)) or "the defaults"
     fixed = describe_cell(grid, grid.default, grid.departures)
     return f"{text} (with {fixed}, as the study fixes it)" if fixed else text
 

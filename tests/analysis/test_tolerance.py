@@ -10,6 +10,7 @@ from planted_levels import RATES, square, store_with_levels
 from robustness.analysis.claims import obstacles
 from robustness.analysis.claims.holds import holds
 from robustness.analysis.claims.tolerates_more import tolerates_more
+from robustness.analysis.comparisons import Comparisons
 from robustness.analysis.findings import find
 from robustness.analysis.measures.level_summary import tolerance_table
 from robustness.analysis.measures.levels import Levels
@@ -359,3 +360,28 @@ def test_one_step_says_nothing_about_an_axis_of_length(tmp_path):
     assert findings.notes == [
         "Left out: t along steps, since all of its levels would be scored after the same length."
     ]
+
+
+def test_a_lead_is_on_the_seeds_that_each_rival_has(axis):
+    """What was worked out against one rival must not serve against another with fewer seeds."""
+    own, short = plateau(0, 0, seeds=4), plateau(0, 0, seeds=4)
+    own[..., 3], short[..., 3] = 0.2, np.inf
+    scores = {"adafm": own, "whole": plateau(0, 0, seeds=4), "short": short}
+    levels = axis(dict.fromkeys([1, 10], scores))
+    strict, lax = (Tolerance(levels, "adafm", good) for good in (0.9, 0.1))
+    found = [strict.widest("whole")[0], strict.widest("short")[0], lax.widest("whole")[0]]
+    assert found == [0.75, 1, 1]
+
+
+@pytest.mark.parametrize("rates", [RATES[2:-2], RATES[1:-3]])
+def test_levels_share_a_plane_only_if_their_cells_lie_alike(tmp_path, rates):
+    def axes(optimizer, place):
+        return dict.fromkeys(["gamma", "lambda"], rates if place == 1 else RATES[2:-2])
+
+    store = store_with_levels(tmp_path, square, axes=axes)
+    every = Comparisons(sources.read([store]), AnalysisOptions()).every.values()
+    assert len({id(one.plane) for one in every}) == 1 + (rates != RATES[2:-2])
+    for one in every:
+        grid = one.landscapes["adafm"].grid
+        assert one.plane.window["gamma"] == (grid.cells["gamma"].min(), grid.cells["gamma"].max())
+        assert grid.cells.iloc[grid.default][["gamma", "lambda"]].tolist() == [1, 1]

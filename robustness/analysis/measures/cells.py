@@ -26,7 +26,8 @@ def difference(one: Any, other: Any) -> Any:
 
 def over_cells(values: np.ndarray, weights: np.ndarray) -> float:
     present = ~np.isnan(values) & (weights > 0)
-    return float(np.average(values[present], weights=weights[present])) if present.any() else np.nan
+    own = weights[present]
+    return float((values[present] * own).sum() / own.sum()) if len(own) else np.nan
 
 
 def is_good(quality: np.ndarray, good: float) -> np.ndarray:

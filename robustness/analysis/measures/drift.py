@@ -90,8 +90,7 @@ def _rate_planes(comparisons: Iterable[Comparison], optimizer: str) -> list[Rate
     found = []
     for one in comparisons:
         grid, plane = one.landscapes[optimizer].grid, one.plane
-        cells = grid.cells.index.to_numpy().tobytes(), grid.inferred.tobytes()
-        key = cells, bool(grid.blocks), optimizer in plane.comparable, *plane.ranges.items()
+        key = grid.geometry, optimizer in plane.comparable, *plane.ranges.items()
         if key not in known:
             known[key] = rate_plane(one, optimizer)
         found.append(known[key])

@@ -1,7 +1,7 @@
 """The levels of one task axis, and one optimizer's trials on all of them as one array."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -136,6 +136,11 @@ class Levels:
         scored = sorted({seed for one in self.counted.values() for seed in one.scored_seeds})
         deleted = scored if len(scored) > 1 else []
         return [measure(self.graded(optimizer, beside, seed)) for seed in [None, *deleted]]
+
+    @cached_property
+    def kept(self) -> dict[Hashable, Any]:
+        """Results that tables, claims and figures share. None of them may change one."""
+        return {}
 
 
 class SharedCells:

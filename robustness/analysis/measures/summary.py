@@ -29,6 +29,14 @@ def best_of(graded: Graded, draws: np.ndarray, weights: np.ndarray) -> np.ndarra
     return measures.best_of(draws, graded.quality, weights, choice)
 
 
+def _peaks(weights: np.ndarray, graded: Graded) -> dict[str, float]:
+    """The measures that are the quality of a single cell."""
+    cell = graded.landscape.grid.default
+    default = np.nan if cell is None else float(measures.mean(graded.quality[cell]))
+    bests = zip(BEST_OF, best_of(graded, np.array(DRAWS), weights), strict=True)
+    return dict(bests, default_quality=default)
+
+
 def _measure(comparison: Comparison, optimizer: str, good: float, graded: Graded) -> list[float]:
     """In the order of MEASURES."""
     landscape, weight = graded.landscape, comparison.weights(optimizer)
@@ -41,9 +49,7 @@ def _measure(comparison: Comparison, optimizer: str, good: float, graded: Graded
     if comparison.trained:
         found["good_share"] = measures.good_share(graded.quality, weight, good)
         found["mean_regret"] = measures.mean_regret(graded.quality, weight)
-        found |= zip(BEST_OF, best_of(graded, np.array(DRAWS), weight), strict=True)
-        if (default := landscape.grid.default) is not None:
-            found["default_quality"] = float(measures.mean(graded.quality[default]))
+        found |= _peaks(weight, graded)
         for name, boxes in comparison.plane.boxes_of(optimizer).items():
             found[name] = area.good_area(graded, boxes, good)
     return list(found.values())
@@ -62,16 +68,16 @@ def estimates(comparison: Comparison, optimizer: str, good: float) -> dict[str, 
     seeds = dict.fromkeys(MEASURES, int(landscape.seeds.sum()))
     if landscape.grid.default is not None:
         seeds["default_quality"] = int(landscape.scored[landscape.grid.default].sum())
-    extremes = comparison.extremes(optimizer, partial(_measure, comparison, optimizer, good))
+    extremes = comparison.extremes(optimizer, partial(_peaks, comparison.weights(optimizer)))
     most = {name: one.window.size for name, one in comparison.plane.boxes_of(optimizer).items()}
     regions = comparison.once(outlines, optimizer, good)
     errors = {name: one.grid_error for name, one in regions.items()}
     found = {}
     each = comparison.once(replicates, optimizer, good, landscape.seeds)
-    for at, (name, values) in enumerate(each.items()):
+    for name, values in each.items():
         one = jackknife(values, seeds[name], errors.get(name, 0.0))
-        if name in NEAR_CEILING:
-            one = one.including(extremes[:, at])
+        if name in NEAR_CEILING and comparison.trained:
+            one = one.including(np.array([end[name] for end in extremes]))
         found[name] = one.clipped(0, most.get(name, 1))
     return found
 

@@ -139,7 +139,12 @@ class Tolerance:
         return unfinished
 
     def _replicates(self, *beside: str) -> list[tuple[np.ndarray, np.ndarray]]:
-        return self.levels.replicates(self.optimizer, self._measure, beside)
+        levels, optimizer = self.levels, self.optimizer
+        # Most rivals have all of its seeds, so that one result serves against each.
+        seeds = (one.common_seeds(optimizer, *beside).tobytes() for one in levels.counted.values())
+        if (key := (Tolerance, optimizer, self.good, *seeds)) not in levels.kept:
+            levels.kept[key] = levels.replicates(optimizer, self._measure, beside)
+        return list(levels.kept[key])
 
     def _measure(self, graded: list[Graded]) -> tuple[np.ndarray, np.ndarray]:
         """The tolerance of each of SETTINGS, and the quality of the first two at each level."""

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -119,39 +120,47 @@ def lay_out(sources: Sources) -> dict[str, TaskGrids]:
             plans[block.task][block.optimizer].append(_Planned(cells, study.seeds, block.refine))
         for search in study.searches:
             searches[search.task][search.optimizer] = (search, study.seeds)
-    layouts = {}
+    layouts, known = {}, dict[Hashable, dict[str, Any]]()
     for task in sources.tasks:
         rows = trials[trials["task"] == task]
         if plans[task] or len(rows):
             layout = _layout(rows, plans[task], searches[task], sources, catalog)
-            layouts[task] = replace(layout, grids=_on_task(layout.grids, sources, task))
+            layouts[task] = replace(layout, grids=_on_task(layout.grids, sources, task, known))
     return layouts
 
 
-def _on_task(grids: dict[str, Grid], sources: Sources, label: str) -> dict[str, Grid]:
+def _on_task(
+    grids: dict[str, Grid], sources: Sources, label: str, known: dict[Hashable, dict[str, Any]]
+) -> dict[str, Grid]:
     """With what follows from the task: the name of the rate, and the default cells."""
     task = sources.tasks[label]
     names = {name for grid in grids.values() for name in grid.cells}
     has_one_rate = not task.has_y or (task.workload == "imported" and "lambda" not in names)
-    found = {}
+    says_lr, found = has_one_rate and "lr" not in names, {}
     for name, grid in grids.items():
-        method = sources.optimizers[name]
-        defaults = method.defaults | method.implied(grid.cells)
-        if not task.has_y:
-            idle = [key for key, value in defaults.items() if concerns_y(key, value)]
-            defaults = {key: value for key, value in defaults.items() if key not in idle}
-            grid = replace(grid, cells=grid.cells.drop(columns=idle, errors="ignore"))
-        grid = replace(
-            grid,
-            default=default_cell(grid, method.model_copy(update={"defaults": defaults})),
-            # An import may hold a rate under any name, or leave out the one that was tuned.
-            rateless=bool(method.code) and not rates_among([*defaults, *grid.cells]),
-            has_y=task.has_y,
-            says_lr=has_one_rate and "lr" not in names,
-        )
-        grid = replace(grid, fixed=fixed(grid, method, defaults))
-        found[name] = replace(grid, departures=departures(grid, defaults))
+        grid = replace(grid, has_y=task.has_y, says_lr=says_lr)
+        if (key := (name, grid.geometry)) not in known:
+            known[key] = _against_defaults(grid, sources.optimizers[name])
+        found[name] = replace(grid, **known[key])
     return found
+
+
+def _against_defaults(grid: Grid, method: Method) -> dict[str, Any]:
+    """The fields of a grid that depend on its optimizer's defaults."""
+    defaults = method.defaults | method.implied(grid.cells)
+    if not grid.has_y:
+        idle = [key for key, value in defaults.items() if concerns_y(key, value)]
+        defaults = {key: value for key, value in defaults.items() if key not in idle}
+        grid = replace(grid, cells=grid.cells.drop(columns=idle, errors="ignore"))
+    default = default_cell(grid, method.model_copy(update={"defaults": defaults}))
+    return {
+        "cells": grid.cells,
+        "default": default,
+        # An import may hold a rate under any name, or leave out the one that was tuned.
+        "rateless": bool(method.code) and not rates_among([*defaults, *grid.cells]),
+        "fixed": fixed(grid, method, defaults),
+        "departures": departures(replace(grid, default=default), defaults),
+    }
 
 
 def _layout(

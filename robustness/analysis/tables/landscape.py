@@ -1,5 +1,6 @@
 """The one shape that measures work on: a row for each cell and a column for each seed."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -69,6 +70,17 @@ class Grid:
     @property
     def has_rates(self) -> bool:
         return any(name in self.cells for name in RATES)
+
+    @property
+    def geometry(self) -> Hashable:
+        """Equal for two grids of one optimizer whose cells lie alike, whatever their trials gave.
+
+        Most levels of a task have their base's, and what follows from it is slow to work out.
+        """
+        cells = self.cells.index.to_numpy().tobytes()
+        stand_ins = None if self.stand_ins is None else self.stand_ins.tobytes()
+        origin = bool(self.blocks), self.sampler, self.suggestions is None, *self.ranges.items()
+        return cells, stand_ins, origin, self.rateless, self.has_y, self.says_lr
 
     @cached_property
     def inferred(self) -> np.ndarray:
