@@ -149,9 +149,9 @@ def train(
         study, tasks = load_tasks(loaded)
         try:
             rerun = as_list(rerun)
-            alternating = loaded.alternating()
+            alternating, as_stored = loaded.alternating(), loaded.as_stored
             store = open_for_run(
-                out, study, rerun, display.say, extend, loaded.as_stored, alternating, origin
+                out, study, rerun, display.say, extend, as_stored, alternating, origin, loaded.order
             )
             study = loaded.as_stored(study, store.study)
             record(store)

@@ -29,6 +29,7 @@ from robustness.study.descriptions import (
 from robustness.study.grids import RESERVED
 from robustness.study.groups import Blocks
 from robustness.study.levels import family, with_levels
+from robustness.study.order import LabelOrder
 from robustness.study.refinement import continued
 from robustness.study.resolved import Level, Method, Metric, Params, Study
 from robustness.study.tasks import TaskEntry
@@ -144,6 +145,7 @@ class LoadedStudy:
     resources: file.Resources
     recipes: dict[str, Recipe]
     optimizers: dict[str, Plugin]
+    order: LabelOrder
 
     def as_stored(self, study: Study, stored: Study, rerun: Collection[str] = ()) -> Study:
         """`study`, with each unchanged plug-in's code as `stored` has it, so that ids stay."""
@@ -187,7 +189,7 @@ class LoadedStudy:
 
 def load_document(document: reading.Document, only: Collection[str] = ()) -> LoadedStudy:
     catalog = PluginCatalog(document.folder)
-    study, entries, resources = file.resolve(document, catalog, only)
+    study, entries, resources, order = file.resolve(document, catalog, only)
     recipes, tasks = {}, dict(study.tasks)
     for label, (task, settings, given) in entries.items():
         plugin = catalog.workloads[family(label, study.tasks)]
@@ -207,7 +209,7 @@ def load_document(document: reading.Document, only: Collection[str] = ()) -> Loa
     chosen = {label: catalog.optimizers[label] for label in study.optimizers}
     methods = {label: _with_pass(study, label, plugin.load()) for label, plugin in chosen.items()}
     study = study.model_copy(update={"tasks": tasks, "optimizers": methods})
-    return LoadedStudy(study, resources, recipes, chosen)
+    return LoadedStudy(study, resources, recipes, chosen, order)
 
 
 def _only_scales(level: Level, base: TaskEntry, settings: TaskSettings, plugin: Plugin) -> bool:

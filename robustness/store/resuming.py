@@ -15,6 +15,7 @@ from robustness.store.locking import locked
 from robustness.store.repair import repair
 from robustness.store.store import FINISHED, Store, among
 from robustness.study.levels import with_levels
+from robustness.study.order import LabelOrder
 from robustness.study.origins import Origin, noted
 from robustness.study.resolved import Study
 
@@ -44,6 +45,7 @@ def open_for_run(
     as_stored: AsStored = lambda study, stored, rerun: study,
     alternating: Collection[str] = (),
     origin: Origin | None = None,
+    order: LabelOrder | None = None,
 ) -> Store:
     """The study becomes the store's plan or, with `extend`, joins it. Old rows stay either way.
 
@@ -54,6 +56,8 @@ def open_for_run(
             None if (found := copies.manifest(Folder(location))).is_absent else Store.of(found)
         )
         store = _opened(location, study, rerun, say, extend, as_stored, alternating)
+        if order and not extend:
+            store.manifest.study = order.applied(store.study)
         origins = earlier.manifest.known_origins() if earlier else {}
         store.manifest.origins = noted(origins, origin, study)
         store.save_manifest()

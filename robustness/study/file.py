@@ -25,6 +25,7 @@ from robustness.study.grids import (
 )
 from robustness.study.levels import base_of, with_levels
 from robustness.study.names import read_names
+from robustness.study.order import LabelOrder
 from robustness.study.rate_names import given_axes, refuse_idle_override
 from robustness.study.reading import Document
 from robustness.study.refinement import NEEDS_Y
@@ -90,6 +91,7 @@ class StudyFile(NamedTuple):
     study: Study
     entries: dict[str, TaskEntry]
     resources: Resources
+    order: LabelOrder
 
 
 def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) -> StudyFile:
@@ -137,7 +139,8 @@ def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) ->
     )
     if not only:
         check_window(study)
-    return StudyFile(study, {label: read[label] for label in tasks}, resources)
+    order = LabelOrder([*task_keys, *known], [*optimizer_keys])
+    return StudyFile(study, {label: read[label] for label in tasks}, resources, order)
 
 
 def _refined_at(grid: GridDefinition, good: float | None) -> GridDefinition:
