@@ -28,8 +28,10 @@ class RunError(RuntimeError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is not a known `kind`, with the nearest that is."""
-    names = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
-    hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+    """Say that `name` is not a known `kind`, with the nearest that are."""
+    names, typed = sorted(known), name.lower()
+    nearest = difflib.get_close_matches(typed, names, n=1, cutoff=0.5)
+    # To difflib, two letters that changed places are further off than a letter too many.
+    nearest += [one for one in names if sorted(one.lower()) == sorted(typed) and one not in nearest]
+    hint = f"; did you mean {' or '.join(map(repr, nearest[:3]))}?" if nearest else ""
     return f"unknown {kind} {name!r}{hint} (known: {', '.join(names) or 'none'})"
