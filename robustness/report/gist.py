@@ -146,6 +146,8 @@ def _sureness(findings: Findings, call: Call) -> str:
         if len({claim.adjusted for claim in claims}) == 1:
             outcome = f"{'are all' if claims[1:] else 'is'} {claims[0].adjusted}"
         text = f"On {basis}, the {about} {outcome}"
+        if untested := sum(not claim.is_tested for claim in claims):
+            text += f" ({untested} not tested)"
     if unrun := int(summary["unrun"].sum()):
         text += f"; all this is provisional, with {counted(unrun, 'trial')} still to run"
     return f"{text}."

@@ -22,6 +22,7 @@ _HINTS: dict[type[why.Obstacle], str] = {
     why.NoGain: "Train for longer, or on a grid that holds rates at which something learns",
     why.FewTasks: "Add a task on which something learns",
     why.NoRegion: "Give them grids over the same ranges",
+    why.NoCommonWindow: "Give all of the task's optimizers grids over the same ranges",
     why.SearchedSubject: "Give it a grid, or a `sobol` search",
     why.SearchedRival: "Give it a grid, or a `sobol` search",
 }
@@ -57,6 +58,8 @@ def of_claim(findings: Findings, claim: Claim) -> dict[str, Any] | None:
 
 def _why(step: NextStep, call: Call) -> str:
     parts = [verdicts.reason(renamed(step.claim, call).outcome), verdicts.adjustment(step.claim)]
+    if not step.claim.is_tested:
+        parts.insert(0, "Not tested.")
     if sizes := [f"{number(size)} from {_DOUBTS[name]}" for name, size in step.doubt.items()]:
         parts.append(f"The doubt is {listing(sizes)}.")
     return " ".join(filter(None, parts))

@@ -46,6 +46,8 @@ def sentence(obstacle: why.Obstacle) -> str:
             return f"There is no rate, and so no region to compare, for {listing(optimizers)}"
         case why.NoRegion(optimizers):
             return f"No grid spans the common window for {listing(optimizers)}"
+        case why.NoCommonWindow():
+            return "It needs a window of rates that every optimizer's grid spans, and there is none"
         case why.NoCommonSeed(subject, rival):
             return f"{subject} and {rival} have no seed in common"
         case why.NoEqualBudget():

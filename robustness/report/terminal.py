@@ -14,7 +14,7 @@ from robustness.analysis.measures.levels import Levels
 from robustness.analysis.wording import counted, describe_window, listing
 from robustness.report import answers, gist, searches, standings, tables, tolerance, verdicts
 from robustness.report.cautions import warnings_of
-from robustness.report.claim_rows import VERDICTS, ClaimRow, claim_rows
+from robustness.report.claim_rows import VERDICTS, ClaimRow, claim_rows, renamed
 from robustness.report.names import Names
 from robustness.report.screen import Entry, ScreenSection, fitted, text
 
@@ -29,9 +29,7 @@ def print_findings(
     """In at most `LINES` lines, the last of which say where the rest is."""
     words = _Words(findings, names or Names(), console)
     blocks = [
-        ScreenSection(
-            [[words.wrapped(text(one, "bold")) for one in gist.sentences(findings, words.call)]]
-        ),
+        ScreenSection([[words.wrapped(text(one, "bold")) for one in words.gist]]),
         words.newcomers(),
         words.claims(),
         words.ranking(),
@@ -57,6 +55,7 @@ class _Words:
     def __init__(self, findings: Findings, names: Names, console: Console) -> None:
         self._findings, self._names, self._console = findings, names, console
         self._tasks = list(findings.comparisons.main)
+        self.gist = gist.sentences(findings, self.call)
 
     def call(self, label: str) -> str:
         """Labels that differ mostly do so at one end or the other."""
@@ -123,7 +122,12 @@ class _Words:
                 where = f" on {listing(tasks)}"
             where = "" if len(self._tasks) == 1 and tasks == [self.call(self._tasks[0])] else where
             parts.append(text(headline, _COLOURS.get(verdict, "")) + text(where))
-        return text(f"{row.statement}: ") + Text("; ").join(parts) + "."
+        line = text(f"{row.statement}: ") + Text("; ").join(parts) + "."
+        claims = row.claims.values()
+        if named and not any(claim.is_tested for claim in claims):
+            reasons = {verdicts.reason(renamed(claim, self.call).outcome) for claim in claims}
+            line += text(f" {reasons.pop()}" if len(reasons) == 1 else "", "dim")
+        return line
 
     def ranking(self) -> ScreenSection:
         forms = [self._listed, self._first]
@@ -142,10 +146,11 @@ class _Words:
     def _tabled(self, task: str) -> Entry:
         findings, plane = self._findings, self._findings.comparisons.main[task].plane
         window = f"; {describe_window(plane.ranges, plane)}" if plane.ranges else ""
+        ranking = answers.ranking(findings, task, self.call)
         return [
             *self.wrapped(self._title(task) + text(window, "dim")),
             *self._table(tables.side_by_side(findings.rows(task)), task),
-            *self.wrapped(text(answers.ranking(findings, task, self.call))),
+            *([] if ranking in self.gist else self.wrapped(text(ranking))),
         ]
 
     def _table(self, rows: pd.DataFrame, task: str) -> Iterator[Text]:

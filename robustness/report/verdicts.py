@@ -157,6 +157,8 @@ def scoped(text: str, outcome: ClaimEvidence) -> str:
 
 def headline(claim: Claim) -> str:
     """The verdict after Holm's method, and its scope."""
+    if not claim.is_tested:
+        return "not tested"
     return (
         claim.adjusted
         if claim.adjusted == "inconclusive"
@@ -214,7 +216,7 @@ def tests_made(findings: Findings) -> str:
     if not findings.claims:
         subject = findings.comparisons.options.subject or "an optimizer that is no rival"
         return f"No claim was tested, since the store lacks the subject, {subject}."
-    tested = sum(claim.p_holm is not None for claim in findings.claims)
+    tested = sum(claim.is_tested for claim in findings.claims)
     return (
         f"Verdicts are adjusted by Holm's method, over the {counted(tested, 'claim')} that could "
         "be tested; the other readings are not. "

@@ -75,3 +75,24 @@ def test_a_large_study_with_long_labels_fits_too(make_store):
         "warnings in",
     ]:
         assert words in text
+
+
+@pytest.mark.parametrize(
+    ("options", "sentence"),
+    [
+        ({}, "There is only one optimizer to rank."),
+        ({"score": lambda trial: 0.5}, "Nothing trained, so nothing is ranked."),
+        ({"keep": lambda trial: False}, "No trial has a result yet."),
+    ],
+)
+def test_one_task_has_no_transfer_to_test_and_says_nothing_twice(make_store, options, sentence):
+    report = analyze(make_store({"adafm": FEW}, **options))
+    text = printed(report)
+    assert text.count(sentence) == 1
+    assert "between these tasks: not tested. It needs two tasks" in text
+    transfers = report.claims[-1]
+    assert [transfers[key] for key in ("id", "adjusted", "p")] == [
+        "transfers",
+        "inconclusive",
+        None,
+    ]

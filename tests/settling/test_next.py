@@ -211,3 +211,16 @@ def test_a_released_store_is_known_by_its_preset_and_stays_free_of_paths(lab, tm
     runpy.run_path(str(FINDINGS / "keep.py"))["keep"](lab.out, tmp_path / "kept")
     kept = (tmp_path / "kept/study.json").read_text()
     assert str(tmp_path) not in kept and json.loads(kept)["confirmations"]
+
+
+def test_claims_that_cannot_be_tested_are_told_once_and_counted_apart(lab):
+    """The rivals share their grid with the subject, and a bystander leaves no common window."""
+    apart = {"gamma": [1e-5, 1e-4], "lambda": [1e-5, 1e-4]}
+    optimizers = dict.fromkeys(["adafm", "rsgda", "vradagda", "tiada"]) | {"adam": apart}
+    lab.write(tasks={name: {"workload": "quadratic"} for name in "ab"}, optimizers=optimizers)
+    lab.merit = lambda trial: 1 - (trial.optimizer != "adafm") / 2
+    lab.run()
+    text = " ".join(lab.cli("next", lab.out)[1].split())
+    assert "a and b, wider Not tested. It needs a window of rates that every optimizer's" in text
+    assert text.count(", wider") == 1
+    assert text.endswith("of 7 claims, 2 of them not tested. Holm's method runs over the 5 tested.")

@@ -200,6 +200,11 @@ class Claim:
         return self.outcome.verdict if holds_up else "inconclusive"
 
     @property
+    def is_tested(self) -> bool:
+        """One that is not has no p, counts for nothing in Holm's method, and is inconclusive."""
+        return self.outcome.p is not None
+
+    @property
     def id(self) -> str:
         return self.kind if self.suffix is None else f"{self.kind}-{self.suffix}"
 

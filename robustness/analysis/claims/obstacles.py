@@ -113,6 +113,11 @@ class NoRegion(Obstacle):
 
 
 @dataclass(frozen=True)
+class NoCommonWindow(Obstacle):
+    """Any optimizer of the task can be the cause, also one that the claim does not name."""
+
+
+@dataclass(frozen=True)
 class NoCommonSeed(Obstacle):
     subject: str
     rival: str

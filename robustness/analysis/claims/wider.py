@@ -58,7 +58,8 @@ def wider(comparison: Comparison, subject: str, rivals: Rivals, good: float) -> 
     if rateless := tuple(name for name in [subject, *labels] if name in comparison.plane.rateless):
         lacking.append(obstacles.NoRate(rateless))
     if without := tuple(name for name in [subject, *labels] if name not in [*boxes, *rateless]):
-        lacking.append(obstacles.NoRegion(without))
+        has_window = comparison.plane.shared is not None
+        lacking.append(obstacles.NoRegion(without) if has_window else obstacles.NoCommonWindow())
     for rival in labels:
         if subject not in boxes or rival not in boxes:
             continue
