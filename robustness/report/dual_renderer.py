@@ -108,16 +108,15 @@ class DualRenderer(RendererBase):
         """Of a lattice or a colour bar: upright cells, whose colours all have one opacity."""
         transform, across, up, corners, offsets, placing, faces, *_edges = mesh
         points = transform.transform(corners.reshape(-1, 2)).reshape(corners.shape).round(3)
-        paint, commands = "B" if gc.get_linewidth() else "f", []
+        commands = []
         for (red, green, blue, _alpha), boxes in by_colour(points, faces):
-            colour = f"{red:.4f} {green:.4f} {blue:.4f}"
             shapes = "%.3f %.3f %.3f %.3f re " * len(boxes) % (*boxes.ravel().tolist(),)
-            commands.append(f"{colour} rg {colour} RG {shapes}{paint}\n")
+            commands.append(f"{red:.4f} {green:.4f} {blue:.4f} rg {shapes}f\n")
         # Written as they are, since the backend checks its whole state at each change of colour.
         gc.set_foreground(shown := tuple(faces[faces[:, 3].argmax()]))
         self._pdf.check_gc(gc, shown)
         self._pdf.file.write(f"q\n{''.join(commands)}Q\n".encode())
-        # Pixels have no seams to close.
+        # A colour bar has edges against seams, of which pixels have none.
         gc.set_linewidth(0)
         zoomed = transform + _TO_PIXELS, across, up, corners, offsets, placing
         self._agg.draw_quad_mesh(_zoomed(gc), *zoomed, faces, False, faces[:0])

@@ -227,7 +227,7 @@ def _lattice(
         keys.setdefault("missing", Patch(**hatch))
     colours = colouring.palette(colouring.norm(np.ma.masked_invalid(values)), bytes=True)
     colours[flags["diverged"]] = np.multiply(to_rgba(DIVERGED), 255).round()
-    fill(ax, xs, ys, colours, seam=0.25)
+    fill(ax, xs, ys, colours)
     fine = max(cells.shape) > 25 * min(1, 1.3 * marks.scale**2)
     if inferred.any():
         # A dot, not a paler shade, which would read as another score.

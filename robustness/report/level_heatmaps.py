@@ -164,7 +164,7 @@ def _lattice(
     if np.isnan(quality).any():
         ax.patch.set(**_HATCH)
         legend["no quality"] = Patch(**_HATCH)
-    fill(ax, xs, ys, colours, seam=0.1)
+    fill(ax, xs, ys, colours)
     if region.any():
         border = outline(region, xs, ys)
         ends: dict[str, Any] = {"solid_capstyle": "projecting", "clip_on": False}

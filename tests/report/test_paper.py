@@ -229,10 +229,13 @@ def test_merged_cells_cover_what_single_cells_would():
         palette = np.array([[0, 0, 0, 0], [255, 0, 0, 255], [0, 0, 255, 255]], np.uint8)
         fill(ax, xs, ys, palette[codes])
         shapes = ax.collections[-1].merged()
+        place = ax.transData.transform
         for (up, across), code in np.ndenumerate(codes):
             pairs = zip(shapes.get_paths(), shapes.get_facecolor(), strict=True)
-            over = [255 * c for path, c in pairs if path.contains_point((across + 0.5, up + 0.5))]
-            assert np.array_equal(over, [palette[code]] if code else [])
+            # Near a corner, where a neighbour's colour may lie underneath.
+            spot = place(np.add((across, up), generator.choice([0.001, 0.999], 2)))
+            over = [255 * c for path, c in pairs if path.contains_point(spot)]
+            assert np.array_equal(over[-1:], [palette[code]] if code else [])
         inside = np.pad(codes > 0, 1)
         length = np.nansum(abs(np.diff(outline(codes > 0, xs, ys))))
         assert length == np.diff(inside, axis=0).sum() + np.diff(inside, axis=1).sum()
