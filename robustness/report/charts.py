@@ -186,7 +186,8 @@ def _region(ax: Axes, comparison: Comparison, optimizer: str, good: float, look:
     graded, boxes = comparison.graded(optimizer), comparison.plane.areas[optimizer]
     chosen = boxes.slices == area.outline(graded, boxes, good).slice
     region = measures.good_region(graded.quality, good) & chosen
-    for panel in panels.by_slice(comparison, optimizer):
+    # The empty row of a lone cell would cut the region in two.
+    for panel in panels.by_slice(comparison, optimizer, joined=False):
         axes = list(zip(panel.axes, map(np.asarray, panel.levels), strict=True))
         across, up = (boxes.window.has_room(*axis) for axis in axes)
         inside = (region[panel.cells] & (panel.cells >= 0))[np.ix_(up, across)]

@@ -25,7 +25,7 @@ from robustness.analysis.wording import number, setting, symbol
 from robustness.report.cells import fill, outline
 from robustness.report.layout import arrange, chart
 from robustness.report.lettering import unmarked
-from robustness.report.panels import Panel
+from robustness.report.panels import Panel, note
 from robustness.report.style import Styles
 from robustness.report.ticks import label_levels
 
@@ -121,11 +121,14 @@ def heatmap(
     several = len(set(tasks)) > 1
     by_rows = several and all(task == tasks[at - at % columns] for at, task in enumerate(tasks))
     marks = _Marks(min(1, math.sqrt((width - 0.5) / columns / (_SIDE + 0.25))))
-    places = []
+    places, noted = [], set()
     for at, (comparison, panel) in enumerate(shown):
         ax, task = axes.flat[at], styles.name(comparison.name)
         heading = panel.versus.title if panel.versus else styles.name(panel.optimizer)
         lines = [task if several and not by_rows else "", heading, panel.setting]
+        if not panel.versus and (whose := (comparison.name, panel.optimizer)) not in noted:
+            noted.add(whose)
+            lines.append(note(comparison, panel.optimizer))
         ax.set_title("\n".join(filter(None, lines)))
         draw = _scatter if panel.is_scatter else _lattice
         spots = draw(ax, comparison, panel, colouring, good, marks)
@@ -163,6 +166,7 @@ def _alike(one: Panel, other: Panel, side: int) -> bool:
         not (one.is_scatter or other.is_scatter)
         and one.axes[side : side + 1] == other.axes[side : side + 1]
         and one.levels[side].equals(other.levels[side])
+        and one.lone_levels(side) == other.lone_levels(side)
     )
 
 
@@ -224,7 +228,7 @@ def _lattice(
     if (np.isnan(values) & ~flags["diverged"]).any():
         hatch: dict[str, Any] = {"hatch": "////", "facecolor": "white", "edgecolor": "#999999"}
         ax.patch.set(**hatch)
-        keys.setdefault("missing", Patch(**hatch))
+        keys.setdefault("no result", Patch(**hatch))
     colours = colouring.palette(colouring.norm(np.ma.masked_invalid(values)), bytes=True)
     colours[flags["diverged"]] = np.multiply(to_rgba(DIVERGED), 255).round()
     fill(ax, xs, ys, colours)
@@ -274,10 +278,9 @@ def _lattice(
     ax.set(xlim=xs[[0, -1]], ylim=ys[[0, -1]])
     ax.spines[:].set_visible(False)
     ax.grid(visible=False)
-    for axis, levels, label in zip(
-        (ax.xaxis, ax.yaxis), panel.levels, [*panel.axes, "", ""], strict=False
-    ):
-        _label_levels(axis, levels, symbol(label, comparison.plane))
+    for side, axis in enumerate((ax.xaxis, ax.yaxis)):
+        label = symbol([*panel.axes, "", ""][side], comparison.plane)
+        _label_levels(axis, panel.levels[side], label, panel.lone_levels(side))
     spots: dict[str, Any] = {"columns": cells.shape[1], "cells": cells[::-1].ravel().tolist()}
     if versus:
         leads = [number(lead) for lead in versus.lead[::-1].ravel()]
@@ -285,8 +288,8 @@ def _lattice(
     return spots
 
 
-def _label_levels(axis: Axis, levels: pd.Index, name: str) -> None:
-    label_levels(axis, [setting(level, 3) for level in levels] if name else [])
+def _label_levels(axis: Axis, levels: pd.Index, name: str, always: Sequence[int] = ()) -> None:
+    label_levels(axis, [setting(level, 3) for level in levels] if name else [], always)
     axis.set_label_text(name)
 
 

@@ -1,5 +1,6 @@
 """Which cells go into which panel of a heatmap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from robustness.analysis.tables.plane import is_grid
 from robustness.analysis.wording import describe_cell, listing, symbol
 
 FEW_SLICES = 4
+# Each may add a row and a column that are otherwise empty.
+_MOST_LONE = 2
 
 
 class Versus(NamedTuple):
@@ -40,18 +43,52 @@ class Panel:
     def is_scatter(self) -> bool:
         return self.cells.ndim == 1
 
+    def lone_levels(self, side: int) -> list[int]:
+        """The places along x (0) or y (1) that are there only for a cell off the grid."""
+        counts = (self.cells >= 0).sum(axis=side)
+        places = np.flatnonzero(counts == 1).tolist()
+        return places if counts.max() > 1 and len(places) <= _MOST_LONE else []
+
 
 def slice_count(comparison: Comparison, optimizer: str) -> int:
     grid, axes = comparison.landscapes[optimizer].grid, comparison.plane.own_axes[optimizer]
-    return int(grid.slices(axes).max()) + 1 if is_grid(grid, axes) else 1
+    if not is_grid(grid, axes):
+        return 1
+    return int(grid.slices(axes).max()) + 1 - _default_is_apart(grid, axes)
 
 
-def by_slice(comparison: Comparison, optimizer: str) -> list[Panel]:
-    """A panel for each β, or whatever else varies outside the two axes."""
-    return [*comparison.once(_by_slice, optimizer)]
+def _default_is_apart(grid: Grid, axes: list[str]) -> bool:
+    """Whether it is the only cell at its β, or other setting, beside slices that have more."""
+    if grid.default is None or not is_grid(grid, axes):
+        return False
+    counts = np.bincount(slices := grid.slices(axes))
+    return bool(counts[slices[grid.default]] == 1 < counts.max())
 
 
-def _by_slice(comparison: Comparison, optimizer: str) -> list[Panel]:
+def _drawn(grid: Grid, axes: list[str]) -> np.ndarray:
+    """Which cells belong in a panel."""
+    return (np.arange(len(grid.cells)) != grid.default) | (not _default_is_apart(grid, axes))
+
+
+def note(comparison: Comparison, optimizer: str) -> str:
+    """Where the default cell is, if it lies in the plane of no panel."""
+    grid, axes = comparison.landscapes[optimizer].grid, comparison.plane.own_axes[optimizer]
+    if grid.default is None or not _default_is_apart(grid, axes):
+        return ""
+    is_best = best_row(comparison.graded(optimizer).choice) == grid.default
+    where = describe_cell(grid, grid.default, [name for name in grid.axes if name not in axes])
+    return f"default{' and best' if is_best else ''} at {where}, not shown"
+
+
+def by_slice(comparison: Comparison, optimizer: str, joined: bool = True) -> list[Panel]:
+    """A panel for each β, or whatever else varies outside the two axes.
+
+    If `joined`, a lone cell off the grid is drawn with it, in a row or column of its own.
+    """
+    return [*comparison.once(_by_slice, optimizer, joined)]
+
+
+def _by_slice(comparison: Comparison, optimizer: str, joined: bool) -> list[Panel]:
     grid, axes = comparison.landscapes[optimizer].grid, comparison.plane.own_axes[optimizer]
     others = [name for name in grid.axes if name not in axes]
     if not is_grid(grid, axes):
@@ -61,11 +98,12 @@ def _by_slice(comparison: Comparison, optimizer: str) -> list[Panel]:
         return [Panel(optimizer, setting, axes, np.arange(len(grid.cells)), [])]
     if optimizer in comparison.plane.rateless:
         return [lattice(grid, optimizer, "no rate: one cell", [], np.arange(1))]
-    slices = grid.slices(axes)
+    slices, drawn = grid.slices(axes), _drawn(grid, axes)
     return [
-        panel
+        lattice(grid, optimizer, describe_cell(grid, cells[0], others), axes, part)
         for cells in pd.Series(slices).groupby(slices).indices.values()
-        for panel in _lattices(grid, optimizer, describe_cell(grid, cells[0], others), axes, cells)
+        if drawn[cells[0]]
+        for part in _parts(grid, axes, cells, joined)
     ]
 
 
@@ -79,17 +117,19 @@ def overview(comparison: Comparison, optimizer: str) -> list[Panel]:
     merit = np.nan_to_num(mean(graded.chooser.merit), nan=-np.inf)
     alive = ~np.isnan(graded.landscape.merit).all(axis=1)
     best_first = np.lexsort((~alive, -merit, ~graded.eligible))
+    best_first = best_first[_drawn(grid, axes)[best_first]]
     cells = best_first[~pd.Series(grid.slices(others)[best_first]).duplicated()]
     setting = f"best over {listing(symbol(name, grid) for name in others)}"
-    return _lattices(grid, optimizer, setting, axes, cells)
+    return [lattice(grid, optimizer, setting, axes, part) for part in _parts(grid, axes, cells)]
 
 
 def best(comparison: Comparison, optimizer: str, good: float) -> list[Panel]:
     """The slice whose good region is largest; without one, that of the best cell."""
     graded, boxes = comparison.graded(optimizer), comparison.plane.areas.get(optimizer)
-    cell = best_row(graded.choice) or 0
+    drawn = np.flatnonzero(_drawn(graded.landscape.grid, comparison.plane.own_axes[optimizer]))
+    cell = drawn[best_row(graded.choice[drawn]) or 0]
     if boxes and comparison.trained and area.good_area(graded, boxes, good) > 0:
-        cell = int((boxes.slices == area.outline(graded, boxes, good).slice).argmax())
+        cell = drawn[(boxes.slices[drawn] == area.outline(graded, boxes, good).slice).argmax()]
     shown = by_slice(comparison, optimizer)
     setting = next(panel.setting for panel in shown if (panel.cells == cell).any())
     return [panel for panel in shown if panel.setting == setting]
@@ -111,19 +151,24 @@ def lattice(grid: Grid, optimizer: str, setting: str, axes: list[str], cells: np
     return Panel(optimizer, setting, axes, table, [xs, ys])
 
 
-def _lattices(
-    grid: Grid, optimizer: str, setting: str, axes: list[str], cells: np.ndarray
-) -> list[Panel]:
-    whole = lattice(grid, optimizer, setting, axes, cells)
-    if (whole.cells >= 0).all() or not grid.blocks:
-        return [whole]
-    # A coarse block and a fine one each get a panel, rather than share one full of stripes.
+def _parts(grid: Grid, axes: list[str], cells: np.ndarray, joined: bool = True) -> list[np.ndarray]:
+    """A coarse block and a fine one each get a panel, rather than share one full of stripes."""
+
+    def holes(part: Sequence[int] | np.ndarray) -> int:
+        return int((lattice(grid, "", "", axes, np.array(part)).cells < 0).sum())
+
+    if not grid.blocks or not holes(cells):
+        return [cells]
     points = grid.slices([name for name in grid.axes if name not in axes])
-    parts = {tuple(cells[np.isin(points[cells], points[block])]) for block in grid.blocks}
-    kept = [part for part in parts if part and not any(set(part) < set(other) for other in parts)]
+    blocks = {tuple(cells[np.isin(points[cells], points[block])]) for block in grid.blocks}
+    kept = [part for part in blocks if part and not any(set(part) < set(other) for other in blocks)]
     rest = tuple(np.setdiff1d(cells, [cell for part in kept for cell in part]))
-    return [
-        lattice(grid, optimizer, setting, axes, np.array(part))
-        for part in [*sorted(kept), rest]
-        if part
-    ]
+    parts = [part for part in [*sorted(kept), rest] if part]
+    if joined and (lone := tuple(part[0] for part in parts if len(part) == 1)):
+        parts = [part for part in parts if len(part) > 1]
+        if parts and len(lone) <= _MOST_LONE:
+            host = min(parts, key=lambda part: holes(part + lone) - holes(part))
+            parts[parts.index(host)] += lone
+        else:
+            parts.append(lone)
+    return [np.array(part) for part in parts]

@@ -53,9 +53,18 @@ def style_of(axis: Axis, key: str) -> Any:
     return rcParams[name]
 
 
-def label_levels(axis: Axis, labels: Sequence[str]) -> None:
-    """Names the places 0, 1, 2… Unlike `set_ticks`, it makes no artist for those not shown."""
-    axis.set_major_locator(FixedLocator(range(len(labels))))
+class _LevelLocator(FixedLocator):
+    def __init__(self, count: int, always: Sequence[int]) -> None:
+        super().__init__(range(count))
+        self.always = always
+
+
+def label_levels(axis: Axis, labels: Sequence[str], always: Sequence[int] = ()) -> None:
+    """Names the places 0, 1, 2… Unlike `set_ticks`, it makes no artist for those not shown.
+
+    Those in `always` cannot be told from their neighbours, and are the last to lose their labels.
+    """
+    axis.set_major_locator(_LevelLocator(len(labels), always))
     axis.set_major_formatter(FixedFormatter(labels))
 
 
@@ -136,17 +145,30 @@ def _strides(count: int) -> list[int]:
 
 
 def _given(axis: Axis) -> Iterator[_Option]:
-    values = list(axis.get_major_locator()())
+    values = list((locator := axis.get_major_locator())())
     formatter = axis.get_major_formatter()
     # `set_ticks` with no labels leaves matplotlib's formatter, which may write mathtext.
     named = isinstance(formatter, FixedFormatter | FuncFormatter)
     labels = formatter.format_ticks(values) if named else _numbers(values)
+    if isinstance(locator, _LevelLocator) and locator.always:
+        for places in _around(len(values), locator.always):
+            for turned in (False, True):
+                yield places, [labels[at] for at in places], turned
     if named and (_has_groups(axis) or not _can_be_inferred(labels)):
         yield values, labels, False
         for stride in range(1, len(values) + 1):
             yield values[::stride], labels[::stride], True
     for stride in _strides(len(values)):
         yield values[::stride], labels[::stride], False
+
+
+def _around(count: int, always: Sequence[int]) -> Iterator[list[int]]:
+    """`always` and every so many of the other places; failing that, without those close to it."""
+    others = [at for at in range(count) if at not in always]
+    for stride in _strides(len(others)):
+        for room in (1, stride):
+            clear = [at for at in others[::stride] if all(abs(at - one) >= room for one in always)]
+            yield sorted([*always, *clear])
 
 
 def _in_groups(axis: Axis) -> Iterator[_Option]:

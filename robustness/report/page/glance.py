@@ -25,6 +25,7 @@ class Plot:
 
     optimizer: str
     setting: str
+    note: str
     cells: np.ndarray
     png: bytes
     """A pixel for each cell."""
@@ -121,10 +122,11 @@ def _plot(
         for y, x in np.argwhere(flags[kind] & ~inferred)
     }
     axes = [
-        (symbol(axis, comparison.plane), _ticks(levels.tolist()) if axis else [])
-        for axis, levels in zip([*panel.axes, "", ""], panel.levels, strict=False)
+        (symbol(axis, comparison.plane), _ticks(panel, side) if axis else [])
+        for side, axis in enumerate([*panel.axes, "", ""][:2])
     ]
-    return Plot(name, panel.setting, cells, png.getvalue(), axes, paths, marks)
+    note = panels.note(comparison, name)
+    return Plot(name, panel.setting, note, cells, png.getvalue(), axes, paths, marks)
 
 
 def _border(region: np.ndarray) -> str:
@@ -133,6 +135,9 @@ def _border(region: np.ndarray) -> str:
     return "".join("M{:g} {:g}L{:g} {:g}".format(*run.ravel()) for run in runs)
 
 
-def _ticks(levels: list[Any]) -> list[tuple[float, str]]:
-    places = sorted({0, len(levels) // 2, len(levels) - 1})
+def _ticks(panel: panels.Panel, side: int) -> list[tuple[float, str]]:
+    levels, lone = panel.levels[side].tolist(), panel.lone_levels(side)
+    usual = (0, len(levels) // 2, len(levels) - 1)
+    clear = [at for at in usual if all(abs(at - one) >= len(levels) / 3 for one in lone)]
+    places = sorted({*lone, *clear})
     return [((at + 0.5) / len(levels), setting(levels[at], 3)) for at in places]
