@@ -102,7 +102,7 @@ def _print_plan(whole: Row, rows: list[Row]) -> None:
         print(
             f"{'At most' if refines else 'About'} {_hours(whole['hours'])} hours on one worker "
             f"({timed[0]['device']}) if no trial diverges; divide by the number of workers. "
-            "Memory is one pack's tensors and data."
+            "Tracing and compiling steps come on top. Memory is one pack's tensors and data."
         )
 
 
