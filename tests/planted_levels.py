@@ -26,7 +26,7 @@ def store_with_levels(
     folder, score=square, values=VALUES, base=1, axis="loss_scale", seeds=3, axes=None, **task
 ):
     """`score` may give a Result, or None for a trial that has not run. `axes(optimizer, place)`
-    gives the axes of that block, or None for no block."""
+    gives the axes of that block, a list of them for several, or None for no block."""
     places = {"t" if v == base else f"t@{axis}={v}": at for at, v in enumerate(values)}
     places = {label: at - values.index(base) for label, at in places.items()}
     tasks = {
@@ -48,7 +48,8 @@ def store_with_levels(
             Block(task=label, optimizer=name, axes=own)
             for label, place in places.items()
             for name in DRIFTS
-            if (own := axes(name, place))
+            if (given := axes(name, place))
+            for own in (given if isinstance(given, list) else [given])
         ],
     )
     found = [(t, score(t.optimizer, t.params, places[t.task], t.seed)) for t in study.trials()]

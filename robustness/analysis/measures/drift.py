@@ -63,8 +63,8 @@ def rate_plane(comparison: Comparison, optimizer: str) -> RatePlane | None:
     """None if it sweeps no rate, or not on a grid."""
     grid, plane = comparison.landscapes[optimizer].grid, comparison.plane
     common, ranges = plane.ranges if optimizer in plane.comparable else plane.limits, {}
-    for rate in (name for name in RATES if name in grid.axes and grid.is_numeric(name)):
-        values = grid.cells[rate].to_numpy()
+    for rate in (name for name in RATES if name in grid.swept and grid.is_numeric(name)):
+        values = grid.values(rate)
         low, high = common.get(rate, (0, np.inf))
         low, high = max(low, values[values > 0].min(initial=np.inf)), min(high, values.max())
         if low < high:

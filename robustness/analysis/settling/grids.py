@@ -90,7 +90,7 @@ def regridded(
     for label in optimizers:
         grid = comparison.landscapes[label].grid
         for name in filter(grid.is_numeric, window.ranges if grid.suggestions is None else ()):
-            values, linear = sorted(set(grid.cells[name].tolist())), name in window.linear
+            values, linear = sorted(set(grid.values(name).tolist())), name in window.linear
             ends = [end for rate, end in sides if rate == name]
             is_whole = name not in RATES and all(value.is_integer() for value in values)
             if len(_places(values, linear)) > 1 and not is_whole and (ends or not sides):

@@ -48,7 +48,7 @@ class Boxes:
 
 def boxes(grid: Grid, window: Window, counted: np.ndarray | None = None) -> Boxes:
     """`counted` marks the cells of the slices that count; all do by default."""
-    counted = np.ones(len(grid.cells), bool) if counted is None else counted
+    counted = ~grid.off_grid if counted is None else counted & ~grid.off_grid
     columns = {name: grid.cells[name].to_numpy() for name in window.ranges}
     slices = grid.slices(list(columns))
     area, on_edge = np.zeros(len(slices)), np.zeros(len(slices), bool)

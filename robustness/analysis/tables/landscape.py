@@ -80,7 +80,8 @@ class Grid:
         cells = self.cells.index.to_numpy().tobytes()
         stand_ins = None if self.stand_ins is None else self.stand_ins.tobytes()
         origin = bool(self.blocks), self.sampler, self.suggestions is None, *self.ranges.items()
-        return cells, stand_ins, origin, self.rateless, self.has_y, self.says_lr
+        lone = self._lone.tobytes()
+        return cells, stand_ins, lone, origin, self.rateless, self.has_y, self.says_lr
 
     @cached_property
     def inferred(self) -> np.ndarray:
@@ -94,7 +95,40 @@ class Grid:
     @cached_property
     def axes(self) -> list[str]:
         """The hyperparameters that vary."""
-        return [name for name, values in self.cells.items() if values.nunique(dropna=False) > 1]
+        return _varying(self.cells)
+
+    @cached_property
+    def _lone(self) -> np.ndarray:
+        """Which cells only a block of one cell asks for."""
+        lone = np.zeros(len(self.cells), bool)
+        for block in sorted(self.blocks, key=len):
+            lone[block] = len(block) == 1
+        return lone
+
+    @cached_property
+    def off_grid(self) -> np.ndarray:
+        """Which lone cells, such as a default, lie beyond the others, and would begin an empty row.
+
+        They widen no window and have no box, since nothing was trained on the way to them.
+        """
+        found = np.zeros(len(self.cells), bool)
+        if self._lone.any():
+            varying = set(_varying(others := self.cells[~self._lone]))
+            for name in filter(self.is_numeric, self.axes):
+                if varying - {name}:
+                    found |= (
+                        ~self.cells[name].between(others[name].min(), others[name].max()).values
+                    )
+        return found
+
+    @cached_property
+    def swept(self) -> list[str]:
+        """The axes that vary without the cells off the grid."""
+        return _varying(self.cells[~self.off_grid]) if self.off_grid.any() else self.axes
+
+    def values(self, name: str) -> np.ndarray:
+        """Of one hyperparameter, without the cells off the grid."""
+        return self.cells[name].to_numpy()[~self.off_grid]
 
     def is_numeric(self, name: str) -> bool:
         return (
@@ -117,6 +151,10 @@ class Grid:
     @cached_property
     def _slices(self) -> dict[tuple[str, ...], np.ndarray]:
         return {}
+
+
+def _varying(cells: pd.DataFrame) -> list[str]:
+    return [name for name, values in cells.items() if values.nunique(dropna=False) > 1]
 
 
 @dataclass(frozen=True)

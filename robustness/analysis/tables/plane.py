@@ -69,13 +69,13 @@ def choose_axes(grids: list[Grid], x: str | None = None, y: str | None = None) -
     """The axes asked for; then γ and λ; then those that vary most widely."""
 
     def prominence(name: str) -> tuple[bool, int, bool, int]:
-        varying = [grid for grid in grids if name in grid.axes]
-        levels = max(grid.cells[name].nunique() for grid in varying)
+        varying = [grid for grid in grids if name in grid.swept]
+        levels = max(grid.cells[name][~grid.off_grid].nunique() for grid in varying)
         return name in RATES, len(varying), varying[0].is_numeric(name), levels
 
     known = {name for grid in grids for name in grid.cells}
     asked = [name if name in known else None for name in (x, y)]
-    varying = sorted({name for grid in grids for name in grid.axes} - set(asked))
+    varying = sorted({name for grid in grids for name in grid.swept} - set(asked))
     rest = sorted(varying, key=prominence, reverse=True)
     if set(rest[:2]) == set(RATES):
         rest[:2] = RATES
@@ -125,7 +125,7 @@ def find_plane(grids: dict[str, Grid], x: str | None, y: str | None) -> Plane:
     has_lambda = any("lambda" in grid.cells for grid in grids.values())
     plane = replace(
         plane,
-        inside=inside | plane.inside,
+        inside=inside | {name: one & ~grids[name].off_grid for name, one in plane.inside.items()},
         comparable=[] if plane.disjoint else [*plane.comparable, *rateless],
         rateless=rateless,
         own_axes={name: _own_axes(grid, axes, has_lambda, [x, y]) for name, grid in grids.items()},
@@ -156,7 +156,7 @@ def _own_axes(grid: Grid, axes: list[str], has_lambda: bool, asked: list[str | N
     if has_lambda:
         kept = [name for name in axes if name in grid.cells]
         return kept if kept == axes else choose_axes([grid], *kept)
-    swept = [name for name in grid.axes if grid.is_numeric(name)]
+    swept = [name for name in grid.swept if grid.is_numeric(name)]
     return choose_axes([grid], *(n if n in ("gamma", *asked, *swept) else None for n in axes))
 
 
@@ -172,7 +172,7 @@ def _bounding(grids: dict[str, Grid], axes: list[str], asked: list[str | None]) 
         for name in axes
         if (name in (*RATES, *asked) or not has_rates)
         and all(grid.is_numeric(name) for grid in grids.values() if name in grid.axes)
-        and any(name in grid.axes for grid in grids.values())
+        and any(name in grid.swept for grid in grids.values())
         and (name in firm or all(name in grid.cells for grid in grids.values()))
     ]
     swept = _sweeping(grids, found)
@@ -186,7 +186,7 @@ def _bounding(grids: dict[str, Grid], axes: list[str], asked: list[str | None]) 
 
 
 def _sweeping(grids: dict[str, Grid], axes: list[str]) -> dict[str, Grid]:
-    return {name: grid for name, grid in grids.items() if set(axes) <= set(grid.axes)}
+    return {name: grid for name, grid in grids.items() if set(axes) <= set(grid.swept)}
 
 
 def _common(grids: dict[str, Grid], axes: list[str], bounding: list[str]) -> Plane:
@@ -245,7 +245,7 @@ def _measurable(grids: dict[str, Grid], axes: list[str], may_be_linear: bool) ->
         name
         for name in axes
         if may_be_linear and not rates_among([name])
-        if all(is_linear(grid.cells[name].to_numpy()) for grid in lattices)
+        if all(is_linear(grid.values(name)) for grid in lattices)
     ]
     spans, positive = (_overlap(grids, axes, positive) for positive in (False, True))
     ranges = {name: (spans if name in linear else positive)[name] for name in axes}
@@ -258,7 +258,7 @@ def _overlap(grids: dict[str, Grid], axes: list[str], positive: bool) -> dict[st
     window = {}
     for name in axes:
         columns = [
-            np.append(grid.cells[name], grid.ranges.get(name, ())) for grid in grids.values()
+            np.append(grid.values(name), grid.ranges.get(name, ())) for grid in grids.values()
         ]
         lows = [c[c > 0].min(initial=np.inf) if positive else c.min() for c in columns]
         window[name] = (float(max(lows)), float(min(c.max() for c in columns)))

@@ -61,7 +61,8 @@ def _outermost(comparison: Comparison, optimizer: str) -> str:
         name: end
         for name in axes
         if name in grid.axes and grid.is_numeric(name)
-        for end in (grid.cells[name].min(), grid.cells[name].max())
+        for values in (grid.values(name), grid.cells[name])
+        for end in (values.min(), values.max())
         if end and (grid.cells[name][best] == end).all()
     }
     return describe_values([*ends], ends.values(), grid)
