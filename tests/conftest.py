@@ -81,7 +81,8 @@ def _train_each_scorer_once():
     train, kept = Classifier.trained_weights, {}
 
     def remembered(pixels, labels, seed):
-        key = (pixels.shape, pixels.tobytes(), labels.tobytes(), seed)
+        # Short, as each pack's audit of its workload reaches this table and spells out its keys.
+        key = (pixels.shape, hash(pixels.tobytes()), hash(labels.tobytes()), seed)
         if key not in kept:
             with pytest.MonkeyPatch.context() as patch:
                 if pixels.shape[-1] > 16:
