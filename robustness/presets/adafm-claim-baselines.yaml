@@ -1,5 +1,5 @@
 # What practitioners use, on the digits tasks of `adafm-claim`, whose trials it is read beside:
-#   robustness analyze findings/adafm-claim results/adafm-claim-baselines --at-grad-evals equal \
+#   robustness analyze findings/adafm-claim findings/adafm-claim-baselines --at-grad-evals equal \
 #       --rival rsgda --rival tiada --rival wgan-adam --out report
 # It is there for `good_area` and the claim `wider`, in the whole window and with λ in [0.01, 10].
 name: adafm-claim-baselines
