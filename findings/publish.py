@@ -15,7 +15,8 @@ from robustness.report.tables import column
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "findings.md"
 VARIED = HERE / "adafm-tolerance"
-FIXED = HERE / "adafm-claim"
+REPEATED = HERE / "adafm-tolerance-repeat"
+FIXED, BASELINES = HERE / "adafm-claim", HERE / "adafm-claim-baselines"
 RIVALS = ["rsgda", "tiada", "wgan-adam"]
 TASKS = [f"{data}-{kind}" for data in ("digits", "fashion") for kind in ("auc-5", "auc-30", "gan")]
 AXES = ["loss_scale", "width", "batch_size"]
@@ -50,7 +51,7 @@ def leads(report, rival):
 def measured(rows, optimizer, measure):
     """By task, as the report's own tables give it."""
     own = rows[rows["optimizer"] == optimizer]
-    entries = (" ".join(one).strip() for one in column(own, measure).entries)
+    entries = (" ".join(one).strip().replace("≥ ", "≥") for one in column(own, measure).entries)
     return dict(zip(own["task"], entries, strict=True))
 
 
@@ -100,8 +101,20 @@ def tables(varied):
     }
 
 
-def fixed_report(window=None):
-    return robustness.analyze(FIXED, at_grad_evals="equal", window=window)
+def repeated():
+    """The second test, against the three rivals and against RSGDA alone."""
+    report, alone = (robustness.analyze(REPEATED, rivals=one) for one in (RIVALS, "rsgda"))
+    rows = [
+        *tolerances(report, AXES[0], ["adafm", *RIVALS], []),
+        ("`tolerates-more`", verdicts(report, "tolerates-more", AXES[0])),
+        ("than RSGDA alone", verdicts(alone, "tolerates-more", AXES[0])),
+    ]
+    return {"repeat": table("ten new seeds", TASKS[:5], rows)}
+
+
+def fixed_report(window=None, rivals=RIVALS):
+    stores = [FIXED, BASELINES]
+    return robustness.analyze(stores, at_grad_evals="equal", window=window, rivals=rivals)
 
 
 def areas(fixed):
@@ -115,7 +128,9 @@ def further_readings():
     """Each takes another analysis."""
     alone = robustness.analyze(VARIED, rivals="rsgda")
     narrow = fixed_report({"lambda": (0.01, 10)}).summary
+    papers = fixed_report(rivals=["rsgda", "vradagda"])
     rows = [
+        ("`wider` than RSGDA and VRAdaGDA", verdicts(papers, "wider")),
         ("`tolerates-more` than RSGDA, `loss_scale`", verdicts(alone, "tolerates-more", AXES[0])),
         *(
             (f"area of `{one}`, λ in [0.01, 10]", measured(narrow, one, "good_area"))
@@ -148,7 +163,7 @@ if __name__ == "__main__":
     parser.add_argument("--tables-only", action="store_true")
     is_drawn = not parser.parse_args().tables_only
     report = robustness.analyze(VARIED)
-    made = tables(report) | areas(fixed_report()) | further_readings()
+    made = tables(report) | repeated() | areas(fixed_report()) | further_readings()
     PAGE.write_text(filled(PAGE.read_text("utf-8"), made), "utf-8")
     if is_drawn:
         draw(report)

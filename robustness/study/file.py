@@ -98,7 +98,7 @@ def resolve(document: Document, catalog: Catalog, only: Collection[str] = ()) ->
     """`only` holds labels. A kind of label that it names none of is kept whole."""
     keys = validated(_StudyKeys, document.content, "")
     resources = validated(Resources, keys.resources, "resources")
-    seeds = _seeds(keys.seeds)
+    seeds = read_seeds(keys.seeds)
     task_keys, optimizer_keys = (
         entries(keys.tasks, "tasks"),
         entries(keys.optimizers, "optimizers"),
@@ -241,7 +241,7 @@ def entries(content: Any, where: str) -> dict[str, Any]:
     return found
 
 
-def _seeds(content: Any) -> list[int] | range:
+def read_seeds(content: Any) -> list[int] | range:
     if not isinstance(content, list | tuple | range):
         if not re.fullmatch(r"\d+", str(content)) or not 1 <= int(content) <= MAX_TRIALS:
             raise InputError(

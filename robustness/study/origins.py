@@ -9,6 +9,7 @@ from typing import Any
 from robustness.study import reading
 from robustness.study.analysis import read_analysis
 from robustness.study.axes import axis
+from robustness.study.file import read_seeds
 from robustness.study.parsing import parse
 from robustness.study.resolved import Analysis, Record, Study, Task
 
@@ -91,7 +92,7 @@ def of_a_preset(study: Study) -> dict[str, Origin]:
     if study.name not in reading.presets() or not study.seeds:
         return {}
     content = reading.read(reading.presets()[study.name]).content
-    seeds = list(range(int(content["seeds"])))
+    seeds = list(read_seeds(content["seeds"]))
     origin = Origin(
         study=study.name,
         digest=_digest(study.name),
