@@ -26,6 +26,10 @@ def test_the_published_verdicts_and_tolerances_follow_from_the_kept_trials(publi
         assert table in page
 
 
+def test_the_second_test_follows_from_its_kept_trials(publish):
+    assert publish.repeated()["repeat"] in publish.PAGE.read_text("utf-8")
+
+
 def test_the_published_areas_follow_from_the_kept_trials(publish):
     assert publish.areas(publish.fixed_report())["areas"] in publish.PAGE.read_text("utf-8")
 
