@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -29,13 +28,12 @@ from robustness.study.order import LabelOrder
 from robustness.study.rate_names import given_axes, refuse_idle_override
 from robustness.study.reading import Document
 from robustness.study.refinement import NEEDS_Y
-from robustness.study.resolved import RATES, Method, Study
+from robustness.study.resolved import MAX_TRIALS, RATES, Method, Study
+from robustness.study.seeds import read_seeds
 from robustness.study.tasks import TaskEntry, read_task
-from robustness.study.values import mapping, typed, validated
+from robustness.study.values import mapping, validated
 
 logger = logging.getLogger(__name__)
-
-MAX_TRIALS = 5_000_000
 
 
 class Resources(StrictModel):
@@ -239,20 +237,6 @@ def entries(content: Any, where: str) -> dict[str, Any]:
     if not (found := mapping(content, where)):
         raise InputError(f"{where}: name at least one; `robustness list` shows what is installed")
     return found
-
-
-def read_seeds(content: Any) -> list[int] | range:
-    if not isinstance(content, list | tuple | range):
-        if not re.fullmatch(r"\d+", str(content)) or not 1 <= int(content) <= MAX_TRIALS:
-            raise InputError(
-                f"seeds: give how many (1 to {MAX_TRIALS:,}) or a list such as [0, 1], "
-                f"not {content!r}"
-            )
-        return range(int(content))
-    seeds = [typed(seed, int, "seeds") for seed in content]
-    if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):
-        raise InputError("seeds: list at least one, each once, from 0 to 4294967295")
-    return seeds
 
 
 def _check_size(grids: list[GridDefinition], seeds: int) -> None:

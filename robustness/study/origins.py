@@ -9,9 +9,9 @@ from typing import Any
 from robustness.study import reading
 from robustness.study.analysis import read_analysis
 from robustness.study.axes import axis
-from robustness.study.file import read_seeds
 from robustness.study.parsing import parse
 from robustness.study.resolved import Analysis, Record, Study, Task
+from robustness.study.seeds import read_seeds
 
 
 class Origin(Record):

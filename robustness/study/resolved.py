@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ConfigDict, FiniteFloat
 
 Params = dict[str, Any]
+MAX_TRIALS = 5_000_000
 RATES = ("gamma", "lambda")
 IMPLIED: Params = {"y_steps": 1}
 """Hyperparameters that are newer than the first stores. A cell leaves one out at this value, so
