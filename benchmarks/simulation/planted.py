@@ -69,6 +69,8 @@ class Noise:
     0.6 radii nearer."""
     anywhere: float = 0.0
     """The chance of diverging that every cell has."""
+    collapses: bool = False
+    """Whether such a trial keeps a finite score, the untrained one."""
 
     def diverging(self, hill: Hill) -> np.ndarray:
         beyond = -np.inf if self.edge is None else hill.places()[:, 0] - self.edge
@@ -92,7 +94,8 @@ class Noise:
         """By cell and seed; NaN diverged."""
         chance, quantiles = rng.random((2, len(POINTS), seeds))
         scores = hill.heights()[:, None] * self._factors(quantiles)
-        return np.where(chance < self.diverging(hill)[:, None], np.nan, scores)
+        lost = 0.0 if self.collapses else np.nan
+        return np.where(chance < self.diverging(hill)[:, None], lost, scores)
 
     def _factors(self, quantiles: np.ndarray) -> np.ndarray:
         return 1 + self.spread * (1 + np.log(quantiles) if self.skewed else ndtri(quantiles))
@@ -113,6 +116,7 @@ NOISES = {
     "normal": NORMAL,
     "skewed": Noise(skewed=True),
     "diverging at large γ": Noise(edge=0.6),
+    "collapsing at large γ": Noise(edge=0.6, collapses=True),
     "5% diverging anywhere": Noise(anywhere=0.05),
 }
 

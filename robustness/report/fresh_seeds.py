@@ -20,7 +20,7 @@ def sentences(outcome: ClaimEvidence) -> Iterator[str]:
             f"each have {number(ALPHA / frozen.shares)} of the {ALPHA}{again}"
         )
     if any(fresh.confirmation.feared for fresh in confirmed):
-        yield "Some seeds diverge at nearby rates, so the interval allows for one more that does"
+        yield "Some seeds diverge or collapse at nearby rates, so the interval allows for one more"
     if any(fresh.verdict == "equivalent" for fresh in confirmed):
         yield f"Equivalent means within {EQUIVALENCE:.0%} of s* − s₀ of the threshold"
     if diverged := sum(fresh.diverged for fresh in confirmed):

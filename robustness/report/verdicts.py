@@ -110,8 +110,9 @@ def _caveats(outcome: ClaimEvidence) -> Iterator[str]:
             )
     if unsteady := [name for one in outcome.evidence for name in one.unsteady]:
         yield (
-            f"At nearby rates some seeds of {listing(dict.fromkeys(unsteady))} diverge. Seeds that "
-            "were not run may do so here, so the interval is widened; more seeds narrow it"
+            f"At nearby rates some seeds of {listing(dict.fromkeys(unsteady))} diverge or "
+            "collapse. Seeds that were not run may do so here, so the interval is widened; more "
+            "seeds narrow it"
         )
     refuting = [one.p for one in decided if one.verdict == "refuted"]
     if refuting and outcome.verdict == "inconclusive":

@@ -72,7 +72,7 @@ class Confirmation(Record):
     pilot: list[float]
     """The contrast on the study's seeds."""
     feared: list[float]
-    """What it would be on a seed where a cell diverges that there is cause to fear for."""
+    """What it would be on a seed that loses a cell which may diverge or collapse."""
     first_seed: int
     looks: list[int]
     attempt: int = 1

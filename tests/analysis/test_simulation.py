@@ -126,6 +126,7 @@ def scenario(claim, name):
     ("claim", "name", "studies"),
     [
         ("untuned", "diverging at large γ", 60),
+        ("untuned", "collapsing at large γ", 60),
         ("untuned", "skewed", 60),
         ("beats", "5% diverging anywhere", 60),
         ("wider", "sharp rectangles", 30),

@@ -217,9 +217,11 @@ def test_holm_steps_down_and_skips_what_was_not_tested():
         ((5, 4), 2, 32, "supported"),
     ],
 )
-def test_a_cell_beside_erratic_ones_may_diverge_too(comparison, cell, diverging, seeds, verdict):
+@pytest.mark.parametrize("lost", [np.nan, 0.1], ids=["diverged", "collapsed"])
+def test_a_cell_beside_erratic_ones_may_fail_too(comparison, cell, diverging, seeds, verdict, lost):
     scores = square(0, seeds=seeds)
-    scores[*cell, :diverging] = np.nan
+    scores[*cell] = 0.8
+    scores[*cell, :diverging] = lost
     task = comparison({"adafm": scores, "tiada": square(1, at=2, height=0.8, seeds=seeds)})
     task.best_count = 1
     found = untuned(task, "adafm", 0.9)
@@ -229,6 +231,25 @@ def test_a_cell_beside_erratic_ones_may_diverge_too(comparison, cell, diverging,
     if verdict == "inconclusive":
         assert found.evidence[0].estimate.lo == pytest.approx(0.05 ** (1 / 5))
         assert "At nearby rates some seeds of adafm diverge" in verdicts.reason(found)
+
+
+@pytest.mark.parametrize("beside", [[0.1, 0.7, 0.7, 0.7, 0.7], [0.3, 0.9, 0.9, 0.9, 0.9]])
+def test_a_neighbour_that_is_merely_uneven_has_not_collapsed(comparison, beside):
+    scores = square(0)
+    scores[5, 4] = beside
+    found = untuned(comparison({"adafm": scores}), "adafm", 0.9)
+    assert (found.verdict, found.evidence[0].unsteady) == ("supported", ())
+
+
+def test_a_collapse_that_the_best_cell_shares_does_not_cancel_out(comparison):
+    """Held out, the lost seed lowers s* too, so the quality is 1 with any seed deleted."""
+    scores = square(0, seeds=8)
+    scores[4, 4, 3] = 0
+    task = comparison({"adafm": scores, "tiada": square(0, at=2, height=0.98, seeds=8)})
+    task.best_count = 1
+    found = untuned(task, "adafm", 0.9)
+    assert found.evidence[0].estimate.value == pytest.approx(1, abs=0.02)
+    assert found.verdict == "inconclusive"
 
 
 def test_an_allowance_for_diverging_gives_agreeing_seeds_no_more_say(comparison):

@@ -124,6 +124,18 @@ def test_a_failed_trial_delays_its_look_and_a_diverged_one_scores_its_start(lab)
     assert fresh(lab.claims()[UNTUNED])["seeds"] == 40
 
 
+def test_cells_that_were_frozen_with_no_fear_still_get_the_allowance(lab):
+    lab.default, lab.noise = 0.97, 0.002
+    lab.diverges = lambda trial: trial.seed == 0 and trial.params["gamma"] == 0.1
+    lab.run(CONFIRM)
+    wary, store = lab.claims()[UNTUNED], Store.open(lab.out)
+    assert (wary["verdict"], fresh(wary)["seeds"]) == ("inconclusive", 40)
+    store.manifest.confirmations = [one.model_copy(update={"feared": []}) for one in frozen(lab)]
+    store.save_manifest()
+    assert not any(one.feared for one in frozen(lab))
+    assert lab.claims()[UNTUNED] == wary
+
+
 def test_a_default_that_is_also_the_best_cell_diverges_once(lab):
     lab.write(optimizers=["adafm"])
     lab.default, lab.noise = 1.2, 0

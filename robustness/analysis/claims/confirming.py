@@ -42,7 +42,7 @@ class Confirming:
         found = []
         for claim, drafts in zip(self._claims, self._drafts, strict=True):
             evidence = [
-                self._with_fresh(one, draft.contrast, known, results) if draft else one
+                self._with_fresh(one, draft, known, results) if draft else one
                 for one, draft in zip(claim.outcome.evidence, drafts, strict=True)
             ]
             found.append(replace(claim, outcome=replace(claim.outcome, evidence=evidence)))
@@ -51,15 +51,19 @@ class Confirming:
     def _with_fresh(
         self,
         evidence: Evidence,
-        contrast: Contrast,
+        draft: Confirmation,
         known: Sequence[Confirmation],
         results: Results,
     ) -> Evidence:
-        scale = self._scales[contrast.task]
+        contrast, scale = draft.contrast, self._scales[draft.contrast.task]
         on_topic = (one for one in known if one.contrast.topic == contrast.topic)
         attempts = [found for one in on_topic if (found := confirmed(one, scale, results))]
         own = next((one for one in attempts[::-1] if one.confirmation.contrast == contrast), None)
         evidence = replace(evidence, set_aside=tuple(one for one in attempts if one is not own))
+        if own and len(draft.feared) > len(own.confirmation.feared):
+            # A risk that came to light after the cells were frozen still widens the interval.
+            frozen = own.confirmation.model_copy(update={"feared": draft.feared})
+            own = replace(own, confirmation=frozen)
         return evidence.on(own) if own else evidence
 
     def open_parts(self, judged: list[Claim]) -> Iterator[tuple[Claim, Evidence, Confirmation]]:

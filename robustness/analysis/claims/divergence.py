@@ -1,7 +1,8 @@
-"""What a cell may lose to seeds that diverge, though none of the few that were run did.
+"""What a cell may lose to seeds that diverge or collapse, though none of the few that were run did.
 
 Five seeds miss a 10% chance of diverging more often than not, and a t interval then shows a cell
 both better and steadier than it is. The cells around it tell whether there is cause to fear that.
+A trial that collapses keeps a finite score, as a network of dead units does, and costs as much.
 """
 
 import numpy as np
@@ -15,24 +16,32 @@ from robustness.study.resolved import RATES
 
 # So many trials miss a 5% chance of diverging less than once in fifty.
 _TELLING_TRIALS = 80
+# A trial has collapsed if its quality is under the first, where another seed reaches the second.
+_COLLAPSED, _LEARNED = 0.25, 0.75
 
 
 def possible_loss(graded: Graded, table: np.ndarray, cell: int | None, start: float = 0.0) -> float:
-    """By how much the cell's mean in `table` may be too high, where diverging counts as `start`.
+    """By how much the cell's mean in `table` may be too high, where a lost trial counts as `start`.
 
-    0 unless some cell nearby diverges on some seeds and not on others.
+    0 unless some cell nearby is lost on some seeds and not on others.
     """
     landscape = graded.landscape
-    diverged, scored = landscape.diverged[:, graded.seeds], landscape.scored[:, graded.seeds]
-    survived = scored & ~diverged
-    erratic = diverged.any(axis=1) & survived.any(axis=1)
+    lost, scored = _lost(graded), landscape.scored[:, graded.seeds]
+    survived = scored & ~lost
+    erratic = lost.any(axis=1) & survived.any(axis=1)
     if cell is None or not (survived[cell].any() and erratic.any()):
         return 0.0
     if not erratic[_nearby(landscape.grid, cell, scored.sum(axis=1))].any():
         return 0.0
-    seen, seeds = int(diverged[cell].sum()), int(scored[cell].sum())
+    seen, seeds = int(lost[cell].sum()), int(scored[cell].sum())
     gain = float(mean(table[cell, survived[cell]])) - start
     return (highest_chance(seen, seeds) - seen / seeds) * max(gain, 0.0)
+
+
+def _lost(graded: Graded) -> np.ndarray:
+    """Which trials diverged or collapsed."""
+    learned = (graded.unclipped >= _LEARNED).any(axis=1, keepdims=True)
+    return graded.landscape.diverged[:, graded.seeds] | learned & (graded.unclipped < _COLLAPSED)
 
 
 def _nearby(grid: Grid, cell: int, trials: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ def pilot_values(comparison: Comparison, cells: list[tuple[str, int]], weight: f
 def feared_values(
     comparison: Comparison, cells: list[tuple[str, int]], weight: float
 ) -> list[float]:
-    """The contrast on a seed where one cell diverges, on either side that has a cell at risk."""
+    """The contrast on a seed where one cell is lost, on either side that has a cell at risk."""
     untrained = comparison.anchors().untrained
     graded = [(comparison.graded(name), cell) for name, cell in cells]
     usual = np.array([mean(one.merit[cell]) for one, cell in graded])
