@@ -138,13 +138,16 @@ def publish(store: Store) -> None:
 def _batches(folder: Folder, unpublished: dict[str, pa.Table]) -> Iterator[pa.Table]:
     """These rows with their curves, as many at a time as make a part small enough to read whole."""
     batch: list[pa.Table] = []
+    size = 0
     for name, rows in unpublished.items():
         standing = among("trial_id", rows["trial_id"])
         attempt = attempt_rows(folder, name, ATTEMPT.names).filter(standing)
-        if batch and sum(table.nbytes for table in [*batch, attempt]) > PART_BYTES:
+        own = attempt.nbytes
+        if batch and size + own > PART_BYTES:
             yield pa.concat_tables(batch)
-            batch = []
+            batch, size = [], 0
         batch.append(attempt)
+        size += own
     yield pa.concat_tables(batch)
 
 

@@ -273,10 +273,12 @@ class Store:
     def snapshot(self, curves: bool = True) -> Snapshot:
         """Without `curves`, the unpublished rows have only the columns of `trials`."""
         trials, fresh, attempts = self._read(TRIALS.names, None, False, curves)
-        fresh = fresh.select(["trial_id", "part"])
+        # Grouped once, since a filter for each of thousands of attempts would take minutes.
+        groups = fresh.group_by("part").aggregate([("trial_id", "list")])
+        standing = dict(zip(groups["part"].to_pylist(), groups["trial_id_list"], strict=True))
         unpublished = {
             name: attempt.filter(
-                among("trial_id", fresh.filter(pc.field("part") == name)["trial_id"])
+                among("trial_id", standing[name].as_py() if name in standing else [])
             )
             for name, attempt in attempts.items()
         }

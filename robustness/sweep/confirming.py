@@ -82,7 +82,9 @@ class PendingFreshTrials:
                 store.manifest.confirmations = merged(known, looks)
                 record(store)
                 for one in looks:
-                    self._say(f"Confirming on {one.contrast.task}: {one.asked} fresh seeds")
+                    task, rival = one.contrast.task, one.contrast.rival
+                    what = f"the lead over {rival}" if rival else "the defaults"
+                    self._say(f"Confirming {what} on {task}: {one.asked} fresh seeds")
                 wanted = {t.trial_id: t for one in looks for t in one.trials(one.asked)}
                 # A look is free where another claim has already trained its cells.
                 if (

@@ -13,7 +13,8 @@ from robustness.store import Result, Store, compaction, load_metrics, load_trial
 from robustness.store.compaction import compact
 from robustness.store.folder import Folder
 from robustness.store.publishing import publish, set_aside
-from robustness.store.schema import METRICS, TRIALS
+from robustness.store.schema import ATTEMPT, METRICS, TRIALS
+from robustness.store.store import attempt_names, attempt_rows
 
 PLANNED = list(study().trials())
 
@@ -73,6 +74,16 @@ def test_a_large_backlog_becomes_several_parts(tmp_path, monkeypatch):
     publish(store)
     assert len(list(tmp_path.glob("metrics/*"))) == 3
     assert_tidy(tmp_path)
+
+
+def test_a_backlog_is_cut_into_parts_as_full_as_may_be(tmp_path, monkeypatch):
+    store = opened(tmp_path)
+    for trial in PLANNED[:5]:
+        add(store, [trial])
+    first = attempt_rows(store.folder, attempt_names(store.folder)[0], ATTEMPT.names)
+    monkeypatch.setattr(publishing, "PART_BYTES", 2.5 * first.nbytes)
+    publish(store)
+    assert sorted(load_trials(tmp_path)["part"].value_counts()) == [1, 2, 2]
 
 
 def test_compaction_merges_small_files_and_clears_what_was_abandoned(tmp_path):
