@@ -40,11 +40,12 @@ def verdicts(report, name, axis=None):
     return found
 
 
-def leads(report, rival):
+def figures(report, name):
+    """By task: the figure on which the verdict rests."""
     return {
         claim["task"]: interval(*(claim["figures"][0][key] for key in ("value", "lo", "hi")))
         for claim in report.claims
-        if claim["id"] == f"beats-{rival}"
+        if claim["id"] == name
     }
 
 
@@ -83,9 +84,9 @@ def tables(varied):
     ]
     scores = [
         ("s\\*", measured(varied.summary, "adafm", "s_star")),
-        ("quality of the defaults", measured(varied.summary, "adafm", "default_quality")),
-        ("their 1 − AUC, over the best cell's", error_ratios(varied)),
-        *((f"tuned, less `{rival}` tuned", leads(varied, rival)) for rival in RIVALS),
+        ("quality of the defaults", figures(varied, "untuned")),
+        ("their 1 − AUC, over any optimizer's best", error_ratios(varied)),
+        *((f"tuned, less `{rival}` tuned", figures(varied, f"beats-{rival}")) for rival in RIVALS),
     ]
     scales = tolerances(varied, AXES[0], everyone, ["adafm", "tiada", "neada", "adam"])
     shapes = [
@@ -120,7 +121,7 @@ def fixed_report(window=None, rivals=RIVALS):
 def areas(fixed):
     rows = fixed.summary
     each = [(f"`{one}`", measured(rows, one, "good_area")) for one in rows["optimizer"].unique()]
-    each.append(("`wider`", verdicts(fixed, "wider")))
+    each.append(("`wider` than the rivals", verdicts(fixed, "wider")))
     return {"areas": table("decades², of 64", TASKS, each)}
 
 
@@ -131,7 +132,10 @@ def further_readings():
     papers = fixed_report(rivals=["rsgda", "vradagda"])
     rows = [
         ("`wider` than RSGDA and VRAdaGDA", verdicts(papers, "wider")),
-        ("`tolerates-more` than RSGDA, `loss_scale`", verdicts(alone, "tolerates-more", AXES[0])),
+        (
+            "`tolerates-more` than RSGDA, first five seeds",
+            verdicts(alone, "tolerates-more", AXES[0]),
+        ),
         *(
             (f"area of `{one}`, λ in [0.01, 10]", measured(narrow, one, "good_area"))
             for one in ("adafm", "rsgda")
