@@ -25,7 +25,10 @@ def sentences(outcome: ClaimEvidence) -> Iterator[str]:
         yield f"Equivalent means within {EQUIVALENCE:.0%} of s* − s₀ of the threshold"
     if diverged := sum(fresh.diverged for fresh in confirmed):
         yield f"{counted(diverged, 'fresh trial')} diverged, and scored s₀"
-    elif decided := [one.look.seeds for one in confirmed if one.verdict != "inconclusive"]:
+    if collapsed := sum(fresh.collapsed for fresh in confirmed):
+        yield f"{counted(collapsed, 'fresh trial')} collapsed to a finite score near s₀"
+    decided = [one.look.seeds for one in confirmed if one.verdict != "inconclusive"]
+    if decided and not (diverged or collapsed):
         yield (
             f"No fresh trial diverged, which leaves open a chance of up to "
             f"{highest_chance(0, min(decided)):.0%} that one does"
@@ -56,5 +59,6 @@ def _attempt(fresh: Confirmed) -> dict[str, Any]:
         "seeds": fresh.look.seeds,
         "looks": frozen.looks,
         "diverged": fresh.diverged,
+        "collapsed": fresh.collapsed,
         "cells": [cell.model_dump(exclude={"lineage"}) for cell in frozen.contrast.cells],
     }

@@ -1,6 +1,7 @@
 """What is frozen before a claim is tested on fresh seeds."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from robustness.errors import InputError
 from robustness.study.resolved import CONFIRM, Params, Record, Trial, trial_ids
@@ -83,6 +84,13 @@ class Confirmation(Record):
     @property
     def shares(self) -> int:
         return len(self.looks) * 2 ** (self.attempt - 1)
+
+    def fearing(self, draft: "Confirmation") -> "Confirmation":
+        """To be read, not stored: with any risk that came to light after the cells were frozen."""
+        usual = fmean(self.pilot or [0.0])
+        sides = {value > usual for value in self.feared}
+        more = [value for value in draft.feared if (value > usual) not in sides]
+        return self.model_copy(update={"feared": self.feared + more})
 
     def is_same(self, other: "Confirmation") -> bool:
         return self == other.model_copy(update={"asked": self.asked})

@@ -241,6 +241,16 @@ def test_a_neighbour_that_is_merely_uneven_has_not_collapsed(comparison, beside)
     assert (found.verdict, found.evidence[0].unsteady) == ("supported", ())
 
 
+@pytest.mark.parametrize("height", [1, 0.6, 0.3])
+def test_a_stronger_optimizer_hides_no_collapse_of_a_weaker_one(comparison, height):
+    scores = square(1, height=0.8 * height) + square(0, height=0.2 * height)
+    rival, strongest = square(1, at=2, height=0.85 * height), square(1, at=6)
+    for lost, verdict in [(scores[5, 4, 0], "supported"), (0, "inconclusive")]:
+        scores[5, 4, 0] = lost
+        task = comparison({"adafm": scores.copy(), "tiada": rival, "adam": strongest})
+        assert beats(task, "adafm", TIADA).verdict == verdict
+
+
 def test_a_collapse_that_the_best_cell_shares_does_not_cancel_out(comparison):
     """Held out, the lost seed lowers s* too, so the quality is 1 with any seed deleted."""
     scores = square(0, seeds=8)

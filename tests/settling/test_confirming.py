@@ -128,12 +128,24 @@ def test_cells_that_were_frozen_with_no_fear_still_get_the_allowance(lab):
     lab.default, lab.noise = 0.97, 0.002
     lab.diverges = lambda trial: trial.seed == 0 and trial.params["gamma"] == 0.1
     lab.run(CONFIRM)
-    wary, store = lab.claims()[UNTUNED], Store.open(lab.out)
+    wary, advice, store = lab.claims()[UNTUNED], lab.next()[UNTUNED], Store.open(lab.out)
     assert (wary["verdict"], fresh(wary)["seeds"]) == ("inconclusive", 40)
     store.manifest.confirmations = [one.model_copy(update={"feared": []}) for one in frozen(lab)]
     store.save_manifest()
     assert not any(one.feared for one in frozen(lab))
     assert lab.claims()[UNTUNED] == wary
+    assert lab.next()[UNTUNED] == advice
+
+
+def test_a_fresh_trial_that_collapses_is_told(lab):
+    lab.run()
+    usual = lab.merit
+    lab.merit = lambda trial: usual(trial) * (trial.seed != FIRST_FRESH_SEED + 1)
+    lab.run(CONFIRM)
+    claim = lab.claims()[UNTUNED]
+    assert (fresh(claim)["collapsed"], fresh(claim)["diverged"]) == (2, 0)
+    assert "2 fresh trials collapsed" in claim["reason"]
+    assert "No fresh trial diverged" not in claim["reason"]
 
 
 def test_a_default_that_is_also_the_best_cell_diverges_once(lab):

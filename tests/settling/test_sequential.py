@@ -32,6 +32,12 @@ def test_a_pilot_only_widens_it_and_p_is_five_percent_at_its_ends(values, pilot,
     assert mirrored == pytest.approx((-value, -hi, -lo))
 
 
+@given(values=SAMPLES, pilot=SAMPLES, feared=st.integers(-999, 999))
+def test_a_fear_never_narrows_it(values, pilot, feared):
+    calm, wary = (Look.at(values, pilot, one, 4).estimate for one in ([], [feared]))
+    assert wary.lo <= calm.lo and wary.hi >= calm.hi
+
+
 def test_a_feared_divergence_widens_only_its_own_side():
     values = np.resize([0.04, 0.05, 0.06], 39)
     calm, wary = (Look.at(values, [], feared, 4).estimate for feared in ([], [-0.9]))

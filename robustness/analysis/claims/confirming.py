@@ -60,11 +60,9 @@ class Confirming:
         attempts = [found for one in on_topic if (found := confirmed(one, scale, results))]
         own = next((one for one in attempts[::-1] if one.confirmation.contrast == contrast), None)
         evidence = replace(evidence, set_aside=tuple(one for one in attempts if one is not own))
-        if own and len(draft.feared) > len(own.confirmation.feared):
-            # A risk that came to light after the cells were frozen still widens the interval.
-            frozen = own.confirmation.model_copy(update={"feared": draft.feared})
-            own = replace(own, confirmation=frozen)
-        return evidence.on(own) if own else evidence
+        if not own:
+            return evidence
+        return evidence.on(replace(own, confirmation=own.confirmation.fearing(draft)))
 
     def open_parts(self, judged: list[Claim]) -> Iterator[tuple[Claim, Evidence, Confirmation]]:
         """The figures on which fresh seeds could settle a claim, each as it would be frozen."""

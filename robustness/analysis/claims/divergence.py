@@ -16,7 +16,7 @@ from robustness.study.resolved import RATES
 
 # So many trials miss a 5% chance of diverging less than once in fifty.
 _TELLING_TRIALS = 80
-# A trial has collapsed if its quality is under the first, where another seed reaches the second.
+# A trial has collapsed if it gains under the first share, where another seed reaches the second.
 _COLLAPSED, _LEARNED = 0.25, 0.75
 
 
@@ -25,11 +25,16 @@ def possible_loss(graded: Graded, table: np.ndarray, cell: int | None, start: fl
 
     0 unless some cell nearby is lost on some seeds and not on others.
     """
-    landscape = graded.landscape
-    lost, scored = _lost(graded), landscape.scored[:, graded.seeds]
+    if cell is None:
+        return 0.0
+    landscape, quality = graded.landscape, graded.unclipped
+    # Shares of this cell's own gain, or a stronger optimizer would hide a weaker one's collapses.
+    own = min(float(np.fmax.reduce(quality[cell], initial=0.0)), 1.0)
+    lost, scored = landscape.diverged[:, graded.seeds], landscape.scored[:, graded.seeds]
+    lost = lost | collapsed(quality / own) if own else lost
     survived = scored & ~lost
     erratic = lost.any(axis=1) & survived.any(axis=1)
-    if cell is None or not (survived[cell].any() and erratic.any()):
+    if not (survived[cell].any() and erratic.any()):
         return 0.0
     if not erratic[_nearby(landscape.grid, cell, scored.sum(axis=1))].any():
         return 0.0
@@ -38,10 +43,9 @@ def possible_loss(graded: Graded, table: np.ndarray, cell: int | None, start: fl
     return (highest_chance(seen, seeds) - seen / seeds) * max(gain, 0.0)
 
 
-def _lost(graded: Graded) -> np.ndarray:
-    """Which trials diverged or collapsed."""
-    learned = (graded.unclipped >= _LEARNED).any(axis=1, keepdims=True)
-    return graded.landscape.diverged[:, graded.seeds] | learned & (graded.unclipped < _COLLAPSED)
+def collapsed(gains: np.ndarray) -> np.ndarray:
+    """Which trials did, given each one's share of a full gain, by cell and seed."""
+    return (gains >= _LEARNED).any(axis=1, keepdims=True) & (gains < _COLLAPSED)
 
 
 def _nearby(grid: Grid, cell: int, trials: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from robustness.analysis import measures
+from robustness.analysis.claims.divergence import collapsed
 from robustness.analysis.intervals import Estimate
 from robustness.analysis.intervals.adjustment import ALPHA
 from robustness.analysis.intervals.sequential import Look
@@ -38,6 +39,8 @@ class Confirmed:
     """Of its trials."""
     tests: int = 1
     """More than 1 if it is one of so many figures that share the 5%."""
+    collapsed: int = 0
+    """Of its trials that did not diverge."""
 
     @cached_property
     def look(self) -> Look:
@@ -100,4 +103,6 @@ def confirmed(confirmation: Confirmation, scale: Scale, results: Results) -> Con
     values = contrast_values(merit, starts, confirmation.contrast.weight)
     # The subject's cell may also be one of the best.
     distinct = list({frozen.index(cell) for cell in frozen})
-    return Confirmed(confirmation, values, int((~np.isfinite(final[distinct])).sum()))
+    finite = np.isfinite(final[distinct])
+    fallen = finite & collapsed((merit[distinct] - starts) / confirmation.gain)
+    return Confirmed(confirmation, values, int((~finite).sum()), collapsed=int(fallen.sum()))

@@ -32,6 +32,12 @@ class Tail(NamedTuple):
 
     @classmethod
     def upper(cls, values: np.ndarray, pilot: np.ndarray, feared: np.ndarray) -> "Tail":
+        # A feared value that lies among the seen ones would lessen their spread or their skew.
+        calm, wary = (cls._upper(values, pilot, one) for one in (feared[:0], feared))
+        return cls(*np.maximum(calm, wary).tolist())
+
+    @classmethod
+    def _upper(cls, values: np.ndarray, pilot: np.ndarray, feared: np.ndarray) -> "Tail":
         with np.errstate(all="ignore"):
             both = np.concatenate([values, pilot, feared[feared > values.mean()]])
             spread, count = both.std(ddof=1), len(both)

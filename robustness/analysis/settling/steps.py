@@ -231,7 +231,8 @@ class Advisor:
         if (key := (id(part), limit)) not in self._forecasts:
             ahead = seeds.looks_ahead(draft, self._known, self._results, limit)
             frozen = ahead[-1] if ahead else draft.model_copy(update={"looks": looks_up_to(limit)})
-            self._forecasts[key] = ahead, seeds.fresh_seeds(part, frozen, self._p_for(claim, part))
+            needed = seeds.fresh_seeds(part, frozen.fearing(draft), self._p_for(claim, part))
+            self._forecasts[key] = ahead, needed
         return self._forecasts[key]
 
     def _seeds_for(
