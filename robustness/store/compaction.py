@@ -47,8 +47,11 @@ def _groups(folder: Folder, used: list[str]) -> list[list[str]]:
     if len(small) < _MERGE_FROM:
         return []
     groups: list[list[str]] = [[]]
+    size = 0
     for part in small:
-        if sum(sizes[member] for member in groups[-1]) >= _MERGED_BYTES:
+        if size >= _MERGED_BYTES:
             groups.append([])
+            size = 0
         groups[-1].append(part)
+        size += sizes[part]
     return groups

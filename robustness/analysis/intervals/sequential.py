@@ -32,14 +32,18 @@ class Tail(NamedTuple):
 
     @classmethod
     def upper(cls, values: np.ndarray, pilot: np.ndarray, feared: np.ndarray) -> "Tail":
+        calm = cls._upper(values, pilot, feared[:0])
+        with np.errstate(all="ignore"):
+            feared = feared[feared > values.mean()]
+        if not len(feared):
+            return calm
         # A feared value that lies among the seen ones would lessen their spread or their skew.
-        calm, wary = (cls._upper(values, pilot, one) for one in (feared[:0], feared))
-        return cls(*np.maximum(calm, wary).tolist())
+        return cls(*np.maximum(calm, cls._upper(values, pilot, feared)).tolist())
 
     @classmethod
     def _upper(cls, values: np.ndarray, pilot: np.ndarray, feared: np.ndarray) -> "Tail":
         with np.errstate(all="ignore"):
-            both = np.concatenate([values, pilot, feared[feared > values.mean()]])
+            both = np.concatenate([values, pilot, feared])
             spread, count = both.std(ddof=1), len(both)
             cubes = np.nan_to_num(((both - both.mean()) / spread) ** 3).sum()
             choice = _CHOICE_ERROR**2 / len(pilot) if len(pilot) else 0.0
