@@ -10,7 +10,7 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from io import IOBase
 from types import (
     CellType,
@@ -77,6 +77,8 @@ class PluginState:
         self._tensors: list[tuple[str, Any, Any]] = []
         self._empty_caches: list[Any] = []
         self._entries = 0
+        # A network has many layers of few classes.
+        self._members = cache(_members)
         queue = deque([("self", plugin)])
         while queue:
             name, value = queue.popleft()
@@ -130,8 +132,7 @@ class PluginState:
         """`owner` is an object, or a module's globals."""
         space = owner if isinstance(owner, dict) else vars(owner)
         wanted = None if only is None else sorted(set(only))
-        members = (item for kind in type(owner).__mro__ for item in vars(kind).items())
-        caches = {key for key, member in members if isinstance(member, cached_property)}
+        caches = set(self._members(type(owner), cached_property))
         if isinstance(owner, torch.nn.Module):
             # Steps and scorings each set the mode that they need.
             caches.add("training")
@@ -196,8 +197,7 @@ class PluginState:
         return isinstance(value, _HOLDERS) or self._is_own(type(value).__module__)
 
     def _slots(self, name: str, owner: Any) -> list[tuple[str, Any]]:
-        members = (item for kind in type(owner).__mro__[:-1] for item in vars(kind).items())
-        slots = [key for key, member in members if isinstance(member, MemberDescriptorType)]
+        slots = self._members(type(owner), MemberDescriptorType)
 
         def read() -> dict[Any, Any]:
             return {_Attribute(k): getattr(owner, k) for k in slots if hasattr(owner, k)}
@@ -311,3 +311,8 @@ def _is_equal(one: Any, other: Any) -> bool:
     return one.shape == other.shape and bool(
         ((one == other) | (one != one) & (other != other)).all()
     )
+
+
+def _members(owner: type, kind: type) -> list[str]:
+    members = (item for base in owner.__mro__[:-1] for item in vars(base).items())
+    return [key for key, member in members if isinstance(member, kind)]
