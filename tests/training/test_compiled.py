@@ -18,7 +18,7 @@ from robustness.optimizers.sgda import SGDA
 from robustness.training.checkpoint import Checkpoint
 from robustness.training.sizing import choose_size
 from robustness.training.steps.choice import StepRequest
-from robustness.training.steps.compiled import kernel, lowering
+from robustness.training.steps.compiled import lowering
 from robustness.training.steps.compiled.kernel import Kernel
 from robustness.training.steps.compiled.program import NotCompilableError
 from robustness.training.steps.recorded import record
@@ -185,27 +185,6 @@ def test_convolutions_of_any_geometry(seed):
     generator = torch.Generator().manual_seed(seed)
     numbers = torch.randn(2, 130_000, dtype=torch.float64, generator=generator) / 3
     assert_as_torch(convolutions, numbers, tolerance=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PROGRAMS", 1))))
-def test_winograds_convolutions_with_odd_sides_and_any_padding(seed, monkeypatch):
-    rng, generator = random.Random(seed), torch.Generator().manual_seed(seed)
-    channels, padding = rng.sample([16, 32], 2), rng.sample(range(4), 2)
-    # More squares than are taken at once, and not a multiple of that.
-    x = torch.randn(1, 5, channels[0], *rng.sample([13, 14], 2), generator=generator).double()
-    weight = torch.randn(1, *channels, 3, 3, generator=generator).double() / 9
-
-    def both(x, weight):
-        def total(x, weight):
-            if seed % 2:
-                return functional.conv_transpose2d(x, weight, padding=padding).sin().sum()
-            return functional.conv2d(x, weight.transpose(0, 1), padding=padding).sin().sum()
-
-        return torch.func.grad(total, (0, 1))(x, weight)
-
-    monkeypatch.setattr(kernel, "built", built := mock.Mock(wraps=kernel.built))
-    assert_as_torch(both, x, weight)
-    assert built.call_args.args[0].count("\nwinograd::") == 3
 
 
 def test_dilated_and_grouped_convolutions_are_left_to_torch():

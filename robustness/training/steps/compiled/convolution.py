@@ -1,4 +1,4 @@
-"""A convolution and its two gradients: by the headers, or where those are unfit, by torch."""
+"""A convolution and its two gradients: by `convolution.h`, or where that is unfit, by torch."""
 
 import math
 from collections.abc import Sequence
@@ -25,8 +25,6 @@ _LANES = 16
 _LARGEST_FILTER = 2**11
 # Fewer channels leave most of a vector empty.
 _FEWEST_CHANNELS = 4
-# Its transformed taps must stay in the cache. In a small image, many plain ones fall on padding.
-_WINOGRAD_CHANNELS, _WINOGRAD_SIDE = range(_LANES, 129, _LANES), 6
 
 
 def has_images_last(value: Value) -> bool:
@@ -76,12 +74,7 @@ class Convolution:
             and (max(weight.shape[:2]) < _LANES or (x.shape[1] > 1 and has_images_last(x)))
         )
         self._order = _IMAGES_LAST if self._images_last else _CHANNELS_LAST
-        by_winograd = (
-            (weight.shape[2:], set(stride)) == ((3, 3), {1})
-            and all(channels in _WINOGRAD_CHANNELS for channels in weight.shape[:2])
-            and min(self._shape[2:]) >= _WINOGRAD_SIDE
-        )
-        self._namespace = "images_last::" if self._images_last else "winograd::" * by_winograd
+        self._namespace = "images_last::" if self._images_last else ""
         self._x, self._weight = self.laid_out(x), program.in_memory(weight)
         sides = (self._shape, x.shape) if transposed else (x.shape, self._shape)
         # One stride or padding may stand for both axes.

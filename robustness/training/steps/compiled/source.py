@@ -23,7 +23,7 @@ _TYPES = {
     torch.uint8: "unsigned char",
     torch.int64: "long long",
 }
-_HEADERS = ("prelude.h", "convolution.h", "winograd.h")
+_HEADERS = ("prelude.h", "convolution.h")
 _CACHE_LINE = 64
 _ADDRESS_BYTES = 8
 # In elements: a tensor that will have left the core's cache, and how far ahead it is fetched.
