@@ -78,7 +78,7 @@ class PluginState:
         self._empty_caches: list[Any] = []
         self._entries = 0
         # A network has many layers of few classes.
-        self._members = cache(_members)
+        self._members: Callable[[type, type], list[str]] = cache(_members)
         queue = deque([("self", plugin)])
         while queue:
             name, value = queue.popleft()
