@@ -211,7 +211,7 @@ def test_packs_leave_nothing_on_the_card(device):
     ids=lambda task: task["model"],
 )
 def test_the_papers_models_train_at_full_size(task, cifar, device):
-    trainer = trainer_for(task | cifar | {"steps": 12, "eval_every": 12}, device).asking(FASTEST)
+    trainer = trainer_for(task | cifar | {"steps": 200, "eval_every": 200}, device)
     (result,) = trainer.train(*method("adafm", gamma=0.3, order="alternating"), 0)
     assert (result.status, trainer.stepper.name, trainer.notices) == ("ok", FASTEST, [])
     assert result.score != result.initial_score
