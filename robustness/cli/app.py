@@ -74,9 +74,6 @@ def main() -> None:
     # again and once more at exit, would add seconds to every command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if sys.argv[1:2] == ["check"]:
-        # It takes too few steps to leave much.
-        gc.disable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
