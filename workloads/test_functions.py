@@ -56,7 +56,7 @@ class _TestFunction(Workload):
 
     def evaluate(self, point: Point) -> dict[str, Tensor]:
         x, y = point.x["x"], point.y["y"]
-        grad = torch.cat(torch.func.grad(self.f, (0, 1))(x, y))
+        grad = torch.cat(self.grad_and_value(self.f, (0, 1))(x, y)[0])
         # Squaring would overflow on a blow-up that is still finite.
         norm = functools.reduce(torch.hypot, grad.unbind())
         return {"grad_norm": norm, **dict(zip(self._coordinates(), torch.cat([x, y]), strict=True))}

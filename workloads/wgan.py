@@ -158,7 +158,7 @@ class WGANGP(Workload):
         if not self.settings.penalty:
             return f
         mix = mixing * real + (1 - mixing) * fake.detach()
-        slope = torch.func.grad(lambda images: critic(images).sum())(mix)
+        slope, _ = self.grad_and_value(lambda images: critic(images).sum())(mix)
         over = (1, 2, 3) if self.settings.penalty_norm == "image" else 1
         norm = torch.linalg.vector_norm(slope, dim=over)
         return f - self.settings.penalty * (norm - 1).square().mean()

@@ -1,6 +1,6 @@
 """What `check` found of a built-in optimizer, kept until this package or torch changes.
 
-Importing torch and taking a first gradient are most of a check's time. This needs neither.
+Importing torch is over half of a check's time, and this does without it.
 """
 
 import hashlib

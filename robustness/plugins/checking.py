@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import linear
 
 from robustness.plugins.catalog import load_study
 from robustness.plugins.checked import Finding
@@ -15,30 +16,35 @@ from robustness.plugins.plugin import find
 from robustness.plugins.tasks import load_tasks
 from robustness.study.resolved import Metric, Params
 from robustness.training.functional_pack import FunctionalPack
-from robustness.training.modules.contract import Minimization
 from robustness.training.recovery import explain
 from robustness.training.snapshot import PluginState
 from robustness.training.traceability import says_traceable
 from robustness.training.trainer import Trainer
+from robustness.training.workload import Point, Workload
 
 
-class Regression(Minimization):
-    """Matrices and vectors, and no y."""
+class Regression(Workload):
+    """Matrices and vectors, and no y. A `Minimization`'s rehearsal would load torch's compiler."""
 
     metrics: ClassVar = {"error": Metric(label="squared error", direction="min")}
+    revision = 1
+    traceable = True
+    has_y = False
 
-    def module(self) -> nn.Module:
-        return nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 6))
+    def init(self) -> Point:
+        shapes = {"0.weight": (8, 6), "0.bias": (8,), "1.weight": (6, 8), "1.bias": (6,)}
+        return Point({name: torch.randn(shape) / 4 for name, shape in shapes.items()}, {}, {})
 
-    def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+    def draws(self, generator: torch.Generator) -> Iterator[Tensor]:
         while True:
             yield torch.randn(16, 6, generator=generator)
 
-    def loss(self, model: nn.Module, batch: Tensor) -> Tensor:
-        return (model(batch) - batch.sin()).square().mean()
+    def objective(self, point: Point, draw: Tensor) -> Tensor:
+        hidden = linear(draw, point.x["0.weight"], point.x["0.bias"]).tanh()
+        return (linear(hidden, point.x["1.weight"], point.x["1.bias"]) - draw.sin()).square().mean()
 
-    def score(self, model: nn.Module) -> dict[str, Tensor]:
-        return {"error": self.loss(model, torch.randn(64, 6))}
+    def evaluate(self, point: Point) -> dict[str, Tensor]:
+        return {"error": self.objective(point, self.placed(torch.randn(64, 6)))}
 
 
 _SMALL = {"steps": 4, "dtype": "float64"}

@@ -60,7 +60,7 @@ def _import_libraries() -> None:
     import ray.tune  # noqa: F401
     import torch
 
-    # torch.func imports the compiler on first use.
+    # Recording a step imports torch's compiler.
     torch.compiler.disable(print)
     del os.environ["OMP_NUM_THREADS"]
     # A collection in a fork would copy every page that it looks at.

@@ -55,7 +55,7 @@ class Job:
         data = ray.get(self.data)
         node = ray.util.get_node_ip_address()
         if not self.booking.gpus:
-            # torch.func imports the compiler on first use, which takes each new child seconds.
+            # Recording a step imports torch's compiler, which takes each new child seconds.
             torch.compiler.disable(print)
 
         def guest(ask: Ask) -> Trainers:

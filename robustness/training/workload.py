@@ -15,6 +15,7 @@ from torch import Tensor
 
 from robustness.study.descriptions import Scoring, TaskSettings, later_setting
 from robustness.study.resolved import Metric
+from robustness.training import gradients
 
 Arrays = dict[str, np.ndarray]
 Tensors = dict[str, Tensor]
@@ -118,7 +119,7 @@ class Workload:
     buffers_follow_passes: ClassVar[bool] = False
     """Whether each player's first gradient on each draw moves the buffers, as in a plain loop."""
 
-    grad_and_value: Callable[..., Any] = staticmethod(torch.func.grad_and_value)
+    grad_and_value: Callable[..., Any] = staticmethod(gradients.grad_and_value)
     """What takes the gradients. A `Game` whose loss torch.func refuses has another."""
 
     @classmethod

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -23,6 +25,16 @@ def check(checker):
 
 def test_every_built_in_workload_is_checked():
     assert {task["workload"] for task in TASKS.values()} > set(installed("workload"))
+
+
+def test_a_built_in_is_checked_without_the_import_of_torchs_compiler():
+    program = (
+        "import sys; from robustness.plugins.checking import Checker\n"
+        "assert all(found.packs for found in Checker().check('adafm'))\n"
+        "print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"torch._dynamo", "sympy"} & set(imported)
 
 
 class NoRate(torch.optim.SGD):

@@ -259,7 +259,7 @@ class ModuleWorkload(Workload):
             return self._loss_of(point, batch, name, noting)
 
         noting = noise.Noting()
-        gradients = torch.func.grad(loss, (0, 1))(x, y)
+        gradients, _ = _BY_FUNC(loss, (0, 1))(x, y)
         # A sparse one cannot be laid out in a vector.
         map_tensors(partial(torch.reshape, shape=[-1]), gradients)
         return noting.requests
