@@ -1,5 +1,6 @@
 """`robustness list`, `init` and `check`."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,20 +87,33 @@ def check(
     if not settings and (findings := checked.recall(optimizer)):
         print("As found before on this machine, with the same code and the same torch:")
         is_sound = _print_of_optimizer(findings)
-    elif _is_workload(optimizer):
-        is_sound = _check_workload(optimizer, settings or [])
-    elif settings:
-        raise InputError(f"--set is for a workload's settings, and {optimizer} is no workload")
     else:
-        from robustness.plugins.catalog import PluginCatalog
-        from robustness.plugins.checking import Checker
-
-        PluginCatalog(Path.cwd()).optimizer(optimizer, optimizer)
-        checked.keep(optimizer, findings := list(Checker().check(optimizer)))
-        is_sound = _print_of_optimizer(findings)
+        is_sound = _check_anew(optimizer, settings or [])
     print(f"{optimizer} {'keeps' if is_sound else 'breaks'} the contract")
     if not is_sound:
         raise Exit(1)
+
+
+def _check_anew(use: str, settings: list[str]) -> bool:
+    # Imports leave no garbage worth the search, which would take a tenth of the time.
+    gc.disable()
+    import torch
+
+    from robustness.plugins import checked
+    from robustness.plugins.catalog import PluginCatalog
+    from robustness.plugins.checking import Checker
+
+    gc.freeze()
+    gc.enable()
+    if _is_workload(use):
+        return _check_workload(use, settings)
+    if settings:
+        raise InputError(f"--set is for a workload's settings, and {use} is no workload")
+    # The tasks are so small that threads would only wait for each other.
+    torch.set_num_threads(1)
+    PluginCatalog(Path.cwd()).optimizer(use, use)
+    checked.keep(use, findings := list(Checker().check(use)))
+    return _print_of_optimizer(findings)
 
 
 def _is_workload(use: str) -> bool:

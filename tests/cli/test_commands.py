@@ -8,6 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import torch
 
 from robustness.cli.app import main
 from robustness.study.reading import presets
@@ -27,7 +28,9 @@ def command(monkeypatch, capsys, tmp_path):
         printed = capsys.readouterr()
         return stop.value.code, printed.out + printed.err
 
-    return call
+    threads = torch.get_num_threads()
+    yield call
+    torch.set_num_threads(threads)
 
 
 def test_help_loads_nothing_heavy():
