@@ -32,7 +32,7 @@ def grad_and_value(
         return unflattened(_gradients(result[0] if has_aux else result, leaves), structure), result
 
     def run(*arguments: Any) -> tuple[Any, Any]:
-        gradients, _, result = torch.func.vjp(with_gradients, *arguments, has_aux=True)
+        gradients, *_, result = torch.func.vjp(with_gradients, *arguments, has_aux=True)
         return gradients, result
 
     return run

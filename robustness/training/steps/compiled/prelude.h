@@ -72,12 +72,6 @@ template <class T, long N, class Term> inline INLINE T total(Term term) {
   return sum;
 }
 
-// N elements from at[ahead] on, which may lie past the end. The CPU's own guess stops at a page.
-template <long N, class T> inline INLINE void prefetch(const T* at, long ahead) {
-  for (size_t i = 0; i < N * sizeof(T); i += 64)
-    __builtin_prefetch((void*)(size_t(at) + ahead * sizeof(T) + i), 0, 2);
-}
-
 template <class T, int LANES> struct Vector {
   typedef T type __attribute__((vector_size(LANES * sizeof(T)), aligned(sizeof(T)), may_alias));
 };

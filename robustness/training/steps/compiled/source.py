@@ -26,8 +26,6 @@ _TYPES = {
 _HEADERS = ("prelude.h", "convolution.h")
 _CACHE_LINE = 64
 _ADDRESS_BYTES = 8
-# In elements: a tensor that will have left the core's cache, and how far ahead it is fetched.
-_UNCACHED, _AHEAD = 2**18, 2**10
 _RUN = """
 // In step s, a trial's i-th tensor lies at starts[s][i] + trial * strides[s][i].
 extern "C" void run(char* const (*starts)[TENSORS], const long (*strides)[TENSORS], char* scratch,
@@ -101,17 +99,6 @@ def _buffers(statement: Statement) -> list[Buffer]:
     return list(dict.fromkeys(view.buffer for view in _views(statement)))
 
 
-def _overwritable(statement: Statement) -> list[Buffer]:
-    """Those that it reads only at the very place where it then writes its target."""
-
-    def layout(view: View) -> object:
-        return view.strides, view.offset, view.dtype, view.buffer.size
-
-    target, *views = _views(statement)
-    unlike = {view.buffer for view in views if layout(view) != layout(target)}
-    return [v.buffer for v in views if statement.kind == "store" and v.buffer not in unlike]
-
-
 def _laid_out(
     statements: Sequence[Statement], given: Sequence[Buffer], elsewhere: set[Buffer]
 ) -> tuple[dict[Buffer, int], int]:
@@ -124,11 +111,6 @@ def _laid_out(
     for at, buffers in enumerate(used):
         sizes = {b: -(-b.size * b.dtype.itemsize // _CACHE_LINE) * _CACHE_LINE for b in buffers}
         sizes |= {buffer: _ADDRESS_BYTES for buffer in buffers if buffer in elsewhere}
-        target = statements[at].target.buffer
-        for old in _overwritable(statements[at]) if target in sizes else ():
-            if last_use.get(old) == at and old not in elsewhere and target not in offsets:
-                offsets[target] = offsets[old]
-                del sizes[old]
         for buffer, size in sizes.items():
             if buffer not in offsets and free.get(size):
                 offsets[buffer] = free[size].pop()
@@ -205,20 +187,8 @@ class _Writer:
         before, inside, element = self.variables(value)
         *outer, inner = [loop.head() for loop in self.loops] or [""]
         body = f"{inner} {{ {inside} {self.element(self.target)} {assignment} {element}; }}"
-        before += self.prefetches() if outer else ""
         return "\n".join(
             [*outer, f"{{ {before}", "#pragma omp simd" if inner else "", f"{body} }}"]
-        )
-
-    def prefetches(self) -> str:
-        """For each large tensor that the innermost loop goes through in short runs."""
-        *_, outer, (name, length, strides) = self.loops
-        return "".join(
-            f" {{ long {name} = 0; prefetch<{length}>(&{self.element(view)}, {_AHEAD}); }}"
-            for view, stride in strides.items()
-            if (stride, outer.strides[view]) == (1, length)
-            and length < _AHEAD
-            and view.buffer.size >= _UNCACHED
         )
 
     def store(self, value: Value) -> str:
