@@ -1,8 +1,10 @@
+import functools
 import gc
 import json
 import os
 import sys
 from contextlib import ExitStack
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -91,6 +93,16 @@ def _train_each_scorer_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Classifier, "trained_weights", remembered)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _read_entry_points_once():
+    """Each look-up opens a file of every installed package, and each study makes several."""
+    look_up = metadata.entry_points
+    remembered = functools.cache(lambda paths, **selection: look_up(**selection))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(metadata, "entry_points", lambda **which: remembered((*sys.path,), **which))
         yield
 
 

@@ -124,13 +124,7 @@ def _is_bare(base: type) -> bool:
 
 
 def installed(kind: Kind) -> dict[str, metadata.EntryPoint]:
-    return {entry.name: entry for entry in _entry_points(kind, tuple(sys.path))}
-
-
-@functools.cache
-def _entry_points(kind: Kind, paths: tuple[str, ...]) -> metadata.EntryPoints:
-    """A look-up opens a file of every package on these paths, and each study makes several."""
-    return metadata.entry_points(group=f"robustness.{kind}s")
+    return {entry.name: entry for entry in metadata.entry_points(group=f"robustness.{kind}s")}
 
 
 def find(use: Any, kind: Kind, folder: Path) -> Plugin:
@@ -156,9 +150,6 @@ def _find(use: Any, kind: Kind, folder: Path) -> Plugin:
     if use.endswith(".py"):
         raise InputError(f"say which class of {use}, as in {use}:Class")
     if not colon:
-        if use not in installed(kind):
-            # A notebook may have installed it since.
-            _entry_points.cache_clear()
         if (entry := installed(kind).get(use)) is None:
             key = "use" if kind == "optimizer" else "workload"
             raise InputError(
