@@ -10,32 +10,39 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robustness.training.trees import flattened, tensors_in, unflattened
+from robustness.training.trees import flattened, unflattened
 
 
 def grad_and_value(
     function: Callable[..., Any], argnums: int | tuple[int, ...] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
-    """Gives what `torch.func.grad_and_value` does, for arguments that hold only float tensors."""
-
-    def with_gradients(*arguments: Any) -> tuple[Any, Any]:
-        # All are tracked, so that a function which sets this flag leaves the caller's alone.
-        for tensor in tensors_in(arguments):
-            tensor.requires_grad = False
-        # Before the call, which may put other tensors into its arguments.
-        leaves, structure = flattened(
-            arguments[argnums] if isinstance(argnums, int) else tuple(arguments[i] for i in argnums)
-        )
-        for leaf in leaves:
-            leaf.requires_grad = True
-        result = function(*arguments)
-        return unflattened(_gradients(result[0] if has_aux else result, leaves), structure), result
+    """As `torch.func.grad_and_value`, but for the tensors that are passed, even if the function
+    puts others in their place."""
 
     def run(*arguments: Any) -> tuple[Any, Any]:
-        gradients, *_, result = torch.func.vjp(with_gradients, *arguments, has_aux=True)
+        given, structure = flattened(arguments)
+
+        def differentiated(tracked: dict[int, Tensor]) -> tuple[Any, Any]:
+            for tensor in tracked.values():
+                tensor.requires_grad = False
+            own = unflattened([tracked.get(at, one) for at, one in enumerate(given)], structure)
+            chosen = own[argnums] if isinstance(argnums, int) else tuple(own[at] for at in argnums)
+            leaves, shape = flattened(chosen)
+            for leaf in leaves:
+                leaf.requires_grad = True
+            result = function(*own)
+            return unflattened(_gradients(result[0] if has_aux else result, leaves), shape), result
+
+        # Also the other arguments, so that a function which sets their flags spares the caller's.
+        floats = {at: one for at, one in enumerate(given) if _can_be_tracked(one)}
+        gradients, *_, result = torch.func.vjp(differentiated, floats, has_aux=True)
         return gradients, result
 
     return run
+
+
+def _can_be_tracked(value: Any) -> bool:
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
 
 
 def _gradients(value: Tensor, leaves: list[Tensor]) -> list[Tensor]:

@@ -61,6 +61,11 @@ def test_a_constant_has_a_gradient_of_zero(value):
     assert_equal(grad_and_value(lambda x: value)(x), (map_tensors(torch.zeros_like, x), value))
 
 
+def test_other_arguments_may_be_labels_or_numbers():
+    ours = grad_and_value(lambda u, at, factor: factor * u[at].sum())
+    assert ours(torch.ones(3), torch.tensor([0, 0, 2]), 2.0)[0].tolist() == [4, 0, 2]
+
+
 def test_the_other_player_needs_no_gradient_and_the_callers_tensors_stay_as_they_are():
     def loss(x, y):
         assert (x["w"].requires_grad, y["v"].requires_grad) == (True, False)
