@@ -95,7 +95,7 @@ def agreement(scores: list[tuple[float, float]]) -> str:
     )
 
 
-def row(name: str, repeats: int, cifar: Path | None, peak: float) -> str:
+def row(name: str, repeats: int, cifar: Path | None) -> str:
     settings, window, points, seeds, sampled = ROWS[name]
     if settings.get("dataset") == "cifar10" and cifar:
         settings = settings | {"path": str(cifar.resolve())}
@@ -106,10 +106,13 @@ def row(name: str, repeats: int, cifar: Path | None, peak: float) -> str:
     peers = {name: False} | ({f"{name}, peer channels-last": True} if name == "resnet20" else {})
     flops, runs = gradient_flops(task), {label: [] for label in peers}
     for repeat in range(repeats):
+        before = peak_flops()
         seconds, trials = ours(study)
+        peak = max(before, peak_flops())
         speed, share = len(trials) / seconds, flops * trials["grad_evals"].sum() / seconds / peak
         training = trials["seconds"].sum() / CORES
-        print(f"{name}: {seconds:.1f} s, {training:.1f} s of it in packs", file=sys.stderr)
+        said = f"{seconds:.1f} s, {training:.1f} s of it in packs"
+        print(f"{name}: {said}; {CORES} cores peak at {peak / 1e9:.0f} GFLOP/s", file=sys.stderr)
         scores = trials.set_index(["seed", "gamma", "lambda"])["score"].sort_index()
         cells = random.Random(repeat).sample([*scores.index], min(sampled * CORES, len(scores)))
         for label, channels_last in peers.items():
@@ -133,10 +136,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"no such row: {', '.join(unknown)}")
-    peak = peak_flops()
-    print(f"{CORES} cores, whose matrix-product peak is {peak / 1e9:.0f} GFLOP/s\n")
     header = ["work", "trials", "seconds", "trials an hour", "the peer's", "gain", "% of peak"]
     header += steps.WAYS
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for name in options.rows:
-        print(row(name, options.repeats, options.cifar, peak), flush=True)
+        print(row(name, options.repeats, options.cifar), flush=True)
