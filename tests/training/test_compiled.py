@@ -242,6 +242,18 @@ def test_random_programs(seed):
     assert_as_torch(lambda a, b: random_program(seed, a, b), *tensors, tolerance=1e-7)
 
 
+def test_scratch_memory_is_reused_only_where_that_is_safe():
+    def steps(a):
+        b = a @ a
+        c = (b + b.T) @ a
+        d = (c * c[:1]) @ a
+        e = (d.sin() * d) @ a
+        return [e.cos() @ e]
+
+    generator = torch.Generator().manual_seed(0)
+    assert_as_torch(steps, torch.randn(2, 20, 20, dtype=torch.float64, generator=generator) / 5)
+
+
 def through_a_view(a):
     b = a + 1
     b[0].mul_(2)
